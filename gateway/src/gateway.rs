@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use futures_util::future::{BoxFuture, join_all};
 use http::HeaderMap;
+use tokio::sync::broadcast;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
@@ -127,16 +128,32 @@ impl Gateway {
         caller.inspect_err(|error| record_failed_sign_in(snapshot, door, *error))
     }
 
-    /// Returns once, after a reload, these headers no longer authenticate `caller` with the same claims.
+    /// Returns once, after a reload or a revocation, these headers no longer authenticate `caller` with the same claims.
     pub async fn until_signed_out(&self, caller: &Caller, headers: &HeaderMap) {
-        let mut changes = self.services.snapshots.subscribe();
+        let mut changes = self.subscribe();
+        // A revocation may have come between the sign-in and this subscription.
+        let mut may_have_changed = caller.is_revocable;
         loop {
-            if !matches!(changes.recv().await, Ok(SnapshotEvent::CallerCatalog(_)))
+            if may_have_changed
                 && !Box::pin(self.snapshot().runtime.authenticator.is_still_valid(caller, headers)).await
             {
                 return;
             }
+            may_have_changed = match changes.recv().await {
+                Ok(SnapshotEvent::CallerCatalog(_)) => false,
+                Ok(SnapshotEvent::SignIns) => caller.is_revocable,
+                Ok(SnapshotEvent::Snapshot) | Err(_) => true,
+            };
         }
+    }
+
+    pub fn subscribe(&self) -> broadcast::Receiver<SnapshotEvent> {
+        self.services.snapshots.subscribe()
+    }
+
+    /// Makes open streams check their sign-in again.
+    pub fn announce_sign_ins_changed(&self) {
+        self.services.snapshots.announce(SnapshotEvent::SignIns);
     }
 
     pub fn snapshot(&self) -> Arc<Snapshot> {
@@ -251,7 +268,9 @@ impl Gateway {
         } else {
             self.deferred.running_job_count()
         };
-        self.capacity.in_flight.get() + deferred + self.deferred.jobs.uploads.pending()
+        let renewals =
+            self.snapshot().runtime.accounts.as_ref().map_or(0, |accounts| accounts.renewals.get());
+        self.capacity.in_flight.get() + deferred + self.deferred.jobs.uploads.pending() + renewals
     }
 
     /// Cancels what is still running, so that upstreams are told and audit lines are written.

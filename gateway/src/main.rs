@@ -25,6 +25,7 @@ mod routing;
 mod search;
 mod server;
 mod snapshot;
+mod store;
 mod telemetry;
 mod tools;
 mod upstreams;

@@ -35,7 +35,7 @@ impl SignInError {
         advice: "The token is for another audience. Get one for this gateway.",
     };
     pub(super) const EXPIRED: SignInError =
-        SignInError { reason: "expired", advice: "The token has expired. Get a new one." };
+        SignInError { reason: "expired", advice: "The token or key has expired. Get a new one." };
     pub(super) const NOT_YET_VALID: SignInError = SignInError {
         reason: "not_yet_valid",
         advice: "The token is not valid yet. Check the clocks, and try again.",
@@ -51,6 +51,25 @@ impl SignInError {
     pub(super) const UNKNOWN_KEY: SignInError = SignInError {
         reason: "unknown_key",
         advice: "The token's signing key is not known here. Try again shortly, or get a new one.",
+    };
+    /// The store or the provider can't be reached, so the token is neither accepted nor refused.
+    pub const UNAVAILABLE: SignInError = SignInError {
+        reason: "unavailable",
+        advice: "The gateway can't check this token or key right now. Keep it, and try again shortly.",
+    };
+    pub(super) const REVOKED: SignInError =
+        SignInError { reason: "revoked", advice: "This sign-in has been ended. Sign in again." };
+    pub(super) const INACTIVE: SignInError = SignInError {
+        reason: "inactive",
+        advice: "The provider says that this is no active access token. Get a new one.",
+    };
+    pub(super) const NOT_ALLOWED: SignInError = SignInError {
+        reason: "not_allowed",
+        advice: "This user, client or key may no longer use the gateway. Sign in again, or ask its operator.",
+    };
+    pub(super) const OWNER_UNCHECKED: SignInError = SignInError {
+        reason: "expired",
+        advice: "This key works again once its owner has signed in to the gateway's console.",
     };
     pub(super) const BAD_SIGNATURE: SignInError =
         SignInError { reason: "signature", advice: "The token's signature is wrong. Get a new one." };

@@ -5,8 +5,10 @@ use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use arc_swap::ArcSwapOption;
+use futures_util::future::BoxFuture;
 use indexmap::IndexMap;
 
+use super::failure::Failure;
 use crate::config::Secret;
 use crate::expr::Data;
 use crate::memory::Holder;
@@ -32,10 +34,21 @@ pub struct Caller {
     /// False for the one anonymous caller of a gateway with no `auth`.
     pub signed_in: bool,
     pub expires: Option<SystemTime>,
-    /// The caller's access token. Only `token_exchange` sends it anywhere.
+    /// The caller's access token. Only `token_exchange` sends it anywhere, and only if there is no `provider_token`.
     pub token: Option<Secret>,
+    /// Set for a user who signed in through the gateway.
+    pub provider_token: Option<Box<dyn ProviderTokenSource>>,
+    /// Whether the sign-in can be ended before it expires, with no reload.
+    pub is_revocable: bool,
+    /// The one endpoint that the caller's key opens, if it is tied to one.
+    pub only_endpoint: Option<Arc<str>>,
     pub rule_cache: ArcSwapOption<RuleCache>,
     claims_digest: OnceLock<[u8; 32]>,
+}
+
+/// Gives a user's access token at the provider, and when it expires. The provider wouldn't know the gateway's own.
+pub trait ProviderTokenSource: Send + Sync {
+    fn get(&self) -> BoxFuture<'_, Result<(Secret, Option<SystemTime>), Failure>>;
 }
 
 /// What the rules' `when` conditions gave for one caller, filled in as they are needed.
@@ -70,6 +83,9 @@ impl Caller {
             signed_in: true,
             expires: None,
             token: None,
+            provider_token: None,
+            is_revocable: false,
+            only_endpoint: None,
             rule_cache: None.into(),
             claims_digest: OnceLock::new(),
         }

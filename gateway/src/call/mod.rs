@@ -14,7 +14,7 @@ mod request;
 mod session;
 mod subject;
 
-pub use caller::{Caller, RuleCache};
+pub use caller::{Caller, ProviderTokenSource, RuleCache};
 pub use events::{Ask, Event, Events, Unanswered};
 pub use failure::{Blame, Code, Failure, Fault, Ran};
 pub use outcome::{CallResult, Outcome, rpc_error_code};

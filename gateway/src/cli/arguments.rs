@@ -101,6 +101,44 @@ pub enum Command {
     /// Makes a token for an issuer that has a `secret`, for trying things
     #[command(after_help = examples(&["token --sub ann", r#"token --sub ann --claims '{"groups": ["eng"]}' --ttl 8h"#]))]
     Token(TokenArgs),
+    /// Makes, lists and revokes API keys that are kept in the store
+    #[command(subcommand, after_help = examples(&["key new --sub ci", "key list"]))]
+    Key(KeyCommand),
+    /// Ends a user's signed-in clients, personal keys and browser sign-ins
+    #[command(after_help = examples(&["revoke --sub ann@example.com"]))]
+    Revoke {
+        /// The user's `sub`, or their email
+        #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+        sub: String,
+    },
+    /// Prints a link that signs one browser in to the console, within 5 minutes
+    #[command(after_help = examples(&["console", r#"console --claims '{"sub": "ann", "groups": ["eng"]}'"#]))]
+    Console {
+        /// Who it signs in [default: an admin]
+        #[arg(long, value_name = "JSON", value_parser = json_object)]
+        claims: Option<Json>,
+    },
+    /// Looks after the store
+    #[command(subcommand, after_help = examples(&["store reseal"]))]
+    Store(StoreCommand),
+    /// Signs in to a running gateway through the browser, for --url and `bridge`
+    #[command(after_help = examples(&["login https://mcp.example.com", "login https://mcp.example.com --scope files.write"]))]
+    Login(LoginArgs),
+    /// Revokes and forgets the tokens that `login` got
+    #[command(after_help = examples(&["logout https://mcp.example.com"]))]
+    Logout {
+        /// The gateway
+        url: HttpUrl,
+    },
+    /// Serves a running gateway on standard input and output, for a client that can't sign in
+    #[command(after_help = examples(&["bridge https://mcp.example.com/mcp"]))]
+    Bridge {
+        /// The gateway, or one of its endpoints
+        url: HttpUrl,
+        /// A token or API key, in place of those that `login` got [env: TRUNKLINE_TOKEN]
+        #[arg(long)]
+        token: Option<String>,
+    },
     /// Prints the config's JSON Schema
     #[command(after_help = examples(&["schema > trunkline.schema.json"]))]
     Schema,
@@ -110,6 +148,70 @@ pub enum Command {
         /// The shell
         shell: clap_complete::Shell,
     },
+}
+
+#[derive(Subcommand)]
+pub enum KeyCommand {
+    /// Makes a key for a service, and prints it this once
+    #[command(after_help = examples(&["key new --sub ci", r#"key new --sub ci --claims '{"groups": ["bots"]}' --ttl 7d --json"#]))]
+    New(NewKeyArgs),
+    /// Lists the keys, personal ones too
+    #[command(after_help = examples(&["key list", "key list --json"]))]
+    List,
+    /// Ends a key, at every replica within seconds
+    #[command(after_help = examples(&["key revoke 5f0c2a9e41d7b3c8"]))]
+    Revoke {
+        /// Its id, or the key itself
+        id: String,
+    },
+}
+
+#[derive(Args)]
+pub struct NewKeyArgs {
+    /// Who the key signs in
+    #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub sub: String,
+    /// More claims, such as `groups` and `scopes`
+    #[arg(long, value_name = "JSON", value_parser = json_object)]
+    pub claims: Option<Json>,
+    /// How long it lasts [default: 30d, or `max_ttl` if that is less]
+    #[arg(long, value_name = "DURATION")]
+    pub ttl: Option<TimeSpan>,
+    /// The one endpoint that it opens
+    #[arg(long, value_name = "NAME")]
+    pub endpoint: Option<String>,
+    /// What it is for, to show in lists
+    #[arg(long, value_name = "TEXT")]
+    pub name: Option<String>,
+}
+
+#[derive(Subcommand)]
+pub enum StoreCommand {
+    /// Seals every row with the first `cluster.secret`, so that the others can be dropped
+    #[command(after_help = examples(&["store reseal"]))]
+    Reseal {
+        /// Deletes the rows that no listed secret opens, for when their secret is lost
+        #[arg(long)]
+        drop_unreadable: bool,
+    },
+}
+
+#[derive(Args)]
+pub struct LoginArgs {
+    /// The gateway
+    pub url: HttpUrl,
+    /// One more scope to ask for; may be repeated
+    #[arg(long, value_name = "NAME")]
+    pub scope: Vec<String>,
+    /// Only prints the address to open
+    #[arg(long)]
+    pub no_browser: bool,
+    /// The loopback port that the browser returns to, as for an SSH tunnel [default: a free one]
+    #[arg(long, default_value_t = 0, hide_default_value = true)]
+    pub port: u16,
+    /// A client id, where clients can't register themselves. Its redirect URI is http://127.0.0.1/callback
+    #[arg(long, value_name = "ID")]
+    pub client_id: Option<String>,
 }
 
 #[derive(Args)]
@@ -143,7 +245,7 @@ pub struct GatewayArgs {
     /// A running gateway to use, in place of the config
     #[arg(long)]
     pub url: Option<HttpUrl>,
-    /// The token or API key for --url [env: TRUNKLINE_TOKEN]
+    /// The token or API key for --url, in place of those that `login` got [env: TRUNKLINE_TOKEN]
     #[arg(long, requires = "url")]
     pub token: Option<String>,
 }
@@ -185,6 +287,10 @@ pub struct TokenArgs {
     /// How long it lasts
     #[arg(long, value_name = "DURATION", default_value = "1h")]
     pub ttl: TimeSpan,
+}
+
+pub fn token_or_from_environment(flag: Option<&str>) -> Option<String> {
+    flag.map(String::from).or_else(|| std::env::var("TRUNKLINE_TOKEN").ok().filter(|token| !token.is_empty()))
 }
 
 fn json_object(text: &str) -> Result<Json, String> {

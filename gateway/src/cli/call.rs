@@ -16,7 +16,7 @@ pub async fn run(arguments: &Arguments, options: &CallArgs) -> CommandResult {
     {
         return Err(CliError::Usage(format!("`{name}` is given twice; for a list, write {name}='[1, 2]'")));
     }
-    let connection = GatewayHandle::open(arguments, &options.gateway_args)?;
+    let connection = GatewayHandle::open(arguments, &options.gateway_args).await?;
     let mut given = options.args.clone().unwrap_or(Json::EMPTY_OBJECT);
     if !pairs.is_empty() {
         let definition = connection.definition(&options.tool).await;

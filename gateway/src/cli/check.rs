@@ -14,8 +14,11 @@ use crate::call::{Failure, Fault};
 use crate::catalog::{UpstreamCatalog, lints, remarks};
 use crate::cluster::{Cluster, Sealer};
 use crate::config::{Config, UpstreamKind};
+use crate::doors::ListenerAddress;
 use crate::routing::{Route, Target};
 use crate::server;
+use crate::snapshot::RuntimeConfig;
+use crate::store::{self, StoreLocation};
 use crate::telemetry::secrets;
 use crate::wire::revision::ListKind;
 
@@ -43,7 +46,7 @@ pub async fn run(arguments: &Arguments, connect: bool) -> CommandResult {
         })?;
     let mut warnings = config_warnings(&upstreams);
     let count = upstreams.runtime.config.upstreams.len();
-    let reports = if connect {
+    let mut reports = if connect {
         let routes = upstreams.runtime.routes.iter();
         let targets = routes.flat_map(|route| route.targets.iter().map(move |target| (route, target)));
         join_all(targets.map(|(route, target)| examine(&upstreams, route, target))).await
@@ -79,6 +82,9 @@ pub async fn run(arguments: &Arguments, connect: bool) -> CommandResult {
     {
         warnings.push(secrets::mask(&format!("cluster.redis can't be used: {why}")).into_owned());
     }
+    if connect {
+        reports.extend(examine_sign_in(&upstreams.runtime).await);
+    }
     upstreams.close().await;
     let failed = reports.iter().filter(|report| !report.ok).count();
     if arguments.json {
@@ -112,6 +118,9 @@ fn validate(arguments: &Arguments) -> Result<DirectUpstreams, CliError> {
     server::require_auth(&config, Some(config.listen()))?;
     server::listener_tls(&config)?;
     cluster_of(&config)?;
+    if config.store().is_some() {
+        StoreLocation::of(&config).map_err(|error| CliError::Usage(format!("store: {error}")))?;
+    }
     Ok(DirectUpstreams::new(config)?)
 }
 
@@ -175,6 +184,36 @@ async fn examine(upstreams: &DirectUpstreams, route: &Route, target: &Target) ->
         notes,
         catalog: whole_catalog,
     }
+}
+
+/// Tries what sign-in needs: the provider, and a store that is a server.
+async fn examine_sign_in(runtime: &RuntimeConfig) -> Vec<TargetReport> {
+    let report = |key: &str, target: String, examined: Result<String, String>| TargetReport {
+        upstream: key.into(),
+        target,
+        ok: examined.is_ok(),
+        detail: secrets::mask(&examined.unwrap_or_else(|why| why)).into_owned(),
+        warnings: Vec::new(),
+        notes: Vec::new(),
+        catalog: None,
+    };
+    let config = &runtime.config;
+    let mut reports = Vec::new();
+    if let Some(login) = &runtime.authenticator.login {
+        let own_url = ListenerAddress { socket: config.listen(), tls: config.tls.is_some() }.own_url(config);
+        let examined = match login.provider.metadata().await {
+            Ok(_) => Ok(format!("register the redirect URI {own_url}/oauth/callback there")),
+            Err(error) => Err(error.cause().into()),
+        };
+        reports.push(report("auth.login", login.settings.issuer().into(), examined));
+    }
+    if config.needs_store()
+        && let Ok(location @ StoreLocation::Postgres(_)) = StoreLocation::of(config)
+    {
+        let examined = store::try_connection(location.clone(), config).await.map(|()| "it answers".into());
+        reports.push(report("store", location.to_string(), examined.map_err(|error| error.0)));
+    }
+    reports
 }
 
 /// Describes a working target, as in `MCP 2025-11-25, 3 tools, 1 prompt`.

@@ -2,6 +2,7 @@
 
 use crate::config::ConfigError;
 use crate::server;
+use crate::store::StoreError;
 
 pub enum CliError {
     /// The command failed: exit status 1. The message is empty if the command has already said why.
@@ -24,5 +25,11 @@ impl From<server::ServerError> for CliError {
             server::ServerError::Config(error) => error.into(),
             server::ServerError::System(message) => CliError::Failed(message),
         }
+    }
+}
+
+impl From<StoreError> for CliError {
+    fn from(error: StoreError) -> CliError {
+        CliError::Failed(error.0)
     }
 }

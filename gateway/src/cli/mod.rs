@@ -1,13 +1,17 @@
 //! The command line. Exit status: 0 done, 1 failed, 2 bad usage or config.
 
+mod accounts;
 mod arguments;
+mod bridge;
 mod call;
 mod check;
 mod connection;
 mod direct_upstreams;
 mod error;
 mod explain;
+mod gateway_url;
 mod import;
+mod login;
 mod output;
 mod pin;
 mod request;
@@ -24,7 +28,7 @@ use tracing::level_filters::LevelFilter;
 use crate::config;
 use crate::telemetry::{logs, secrets};
 use crate::upstreams::watchdog;
-use arguments::{Arguments, Command};
+use arguments::{Arguments, Command, StoreCommand, token_or_from_environment};
 use error::{CliError, CommandResult};
 use runtime::on_one_worker;
 
@@ -66,6 +70,17 @@ fn run(arguments: &Arguments) -> CommandResult {
         Command::Explain(options) => on_one_worker(explain::run(arguments, options)),
         Command::Pin { check, claims } => on_one_worker(pin::run(arguments, *check, claims.as_ref())),
         Command::Token(options) => token::run(arguments, options),
+        Command::Key(command) => on_one_worker(accounts::key(arguments, command)),
+        Command::Revoke { sub } => on_one_worker(accounts::revoke(arguments, sub)),
+        Command::Console { claims } => on_one_worker(accounts::console(arguments, claims.as_ref())),
+        Command::Store(StoreCommand::Reseal { drop_unreadable }) => {
+            on_one_worker(accounts::reseal(arguments, *drop_unreadable))
+        }
+        Command::Login(options) => on_one_worker(login::login(options)),
+        Command::Logout { url } => on_one_worker(login::logout(url)),
+        Command::Bridge { url, token } => {
+            on_one_worker(bridge::run(url, token_or_from_environment(token.as_deref())))
+        }
         Command::Import { file } => {
             let imported = import::convert(file)?;
             imported.notes.iter().for_each(|note| output::note(note));

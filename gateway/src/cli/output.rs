@@ -18,6 +18,16 @@ pub fn print(text: &str) {
     let _ = writeln!(std::io::stdout(), "{shown}");
 }
 
+/// Prints rows with their columns aligned.
+pub fn print_table<const COLUMNS: usize>(rows: &[[String; COLUMNS]]) {
+    let widths: [usize; COLUMNS] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    for row in rows {
+        let cells: Vec<_> = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+        print(cells.join("  ").trim_end());
+    }
+}
+
 /// Prints a line on standard error.
 pub fn note(text: &str) {
     let _ = writeln!(

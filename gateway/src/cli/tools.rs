@@ -10,7 +10,7 @@ use crate::wire::json::{Json, Object};
 const MAX_SUMMARY_LEN: usize = 100;
 
 pub async fn list(arguments: &Arguments, gateway_args: &GatewayArgs) -> CommandResult {
-    let connection = GatewayHandle::open(arguments, gateway_args)?;
+    let connection = GatewayHandle::open(arguments, gateway_args).await?;
     let tools = connection.tools().await;
     let missing = connection.missing_upstreams();
     connection.close().await;
@@ -18,16 +18,12 @@ pub async fn list(arguments: &Arguments, gateway_args: &GatewayArgs) -> CommandR
     if arguments.json {
         output::print(Object::new().with("tools", Json::array(&tools)).to_json().text());
     } else {
-        let rows: Vec<_> = tools
-            .iter()
-            .map(|tool| [tool.string("name"), tool.string("description")].map(Option::unwrap_or_default))
-            .collect();
-        let width = rows.iter().map(|[name, _]| name.len()).max().unwrap_or(0);
-        for [name, description] in rows {
+        let row = |tool: &Json| {
+            let description = tool.string("description").unwrap_or_default();
             let first_line = description.trim().lines().next().unwrap_or_default();
-            let summary = excerpt(first_line.as_bytes(), MAX_SUMMARY_LEN);
-            output::print(format!("{name:width$}  {summary}").trim_end());
-        }
+            [tool.string("name").unwrap_or_default(), excerpt(first_line.as_bytes(), MAX_SUMMARY_LEN)]
+        };
+        output::print_table(&tools.iter().map(row).collect::<Vec<_>>());
     }
     note_missing(&missing);
     Ok(())
@@ -39,7 +35,7 @@ pub async fn man(
     tool: Option<&str>,
     category: Option<&str>,
 ) -> CommandResult {
-    let connection = GatewayHandle::open(arguments, gateway_args)?;
+    let connection = GatewayHandle::open(arguments, gateway_args).await?;
     let call_result = connection
         .call("man", Object::new().with_some("tool", tool).with_some("category", category).into())
         .await;

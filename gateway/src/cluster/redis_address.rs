@@ -8,7 +8,7 @@ use tokio::sync::Mutex;
 
 use crate::config::{ClientTls, FileText, RedisConfig, Secret};
 use crate::net;
-use crate::util::redis_url;
+use crate::util::database_url;
 
 const BAD_URL: &str = "expected a URL such as redis://:password@host:6379, or rediss:// with `tls`";
 const BAD_SENTINEL: &str =
@@ -58,13 +58,13 @@ impl RedisAddress {
 }
 
 fn parse(url: &str) -> Option<ConnectionInfo> {
-    redis_url::with_password_encoded(url).as_ref().into_connection_info().ok()
+    database_url::with_password_encoded(url).as_ref().into_connection_info().ok()
 }
 
 fn parse_sentinel(address: &Secret) -> Option<ConnectionInfo> {
     let address = address.expose();
     let url = if address.contains("://") { address.into() } else { format!("redis://{address}") };
-    let mut url = url::Url::parse(&redis_url::with_password_encoded(&url)).ok()?;
+    let mut url = url::Url::parse(&database_url::with_password_encoded(&url)).ok()?;
     if url.port().is_none() {
         url.set_port(Some(SENTINEL_PORT)).ok()?;
     }

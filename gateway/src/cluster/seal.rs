@@ -39,6 +39,14 @@ pub enum SealPurpose {
     Stored = 5,
     /// The id in the URL that an HTTP+SSE (2024-11-05) client posts its messages to.
     Stream = 6,
+    /// The content of a row in the store.
+    Row = 7,
+    /// An access token that the gateway has issued.
+    AccessToken = 8,
+    /// An authorization request, in the form of its consent page.
+    Consent = 9,
+    /// A sign-in that is under way at the provider, in a cookie.
+    Flow = 10,
 }
 
 pub struct Sealer {
@@ -68,15 +76,24 @@ impl Sealer {
 
     /// The secret in `state_dir`, which is made if there is none.
     pub fn stored_secret(state: &StateDir) -> Secret {
-        let read = || String::from_utf8(state.read(SECRET_FILE)?).ok();
-        let is_whole = |text: &String| text.len() >= 64;
-        let fresh = hex(&random_bytes::<32>());
-        match read() {
-            Some(text) if is_whole(&text) => return Secret::new(text),
-            Some(_) => state.write(SECRET_FILE, fresh.as_bytes()),
-            None => state.create(SECRET_FILE, fresh.as_bytes()),
+        if let Some(secret) = Sealer::existing_secret(state) {
+            return secret;
         }
-        Secret::new(read().filter(is_whole).unwrap_or(fresh))
+        let fresh = hex(&random_bytes::<32>());
+        if state
+            .read(SECRET_FILE)
+            .is_some_and(|text| text.len() < fresh.len() || str::from_utf8(&text).is_err())
+        {
+            state.write(SECRET_FILE, fresh.as_bytes());
+        } else {
+            state.create(SECRET_FILE, fresh.as_bytes());
+        }
+        Sealer::existing_secret(state).unwrap_or(Secret::new(fresh))
+    }
+
+    /// The secret in `state_dir`, unless it is missing or cut short.
+    pub fn existing_secret(state: &StateDir) -> Option<Secret> {
+        String::from_utf8(state.read(SECRET_FILE)?).ok().filter(|text| text.len() >= 64).map(Secret::new)
     }
 
     pub fn seal(&self, purpose: SealPurpose, owner: &str, lifetime: Duration, content: &[u8]) -> String {

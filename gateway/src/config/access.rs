@@ -9,9 +9,10 @@ use serde::Deserialize;
 use super::error::FileLine;
 use super::globs::Globs;
 use super::short_or::ShortOr;
+use super::sign_in::{ClaimMapping, IntrospectionConfig, IssuedKeysConfig, LoginConfig};
 use super::tls::ClientTls;
 use super::values::{FilePath, FileText, FixedHeaders, HttpUrl, Secret, TimeSpan};
-use crate::expr::{ARGS, CALLER, CLAIMS, Expr, TOOL, WithVariables};
+use crate::expr::{ARGS, CALLER, Expr, TOOL, WithVariables};
 
 #[derive(Default, Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -20,10 +21,29 @@ pub struct Auth {
     pub jwt: Vec<IssuerConfig>,
     /// Fixed keys, sent as a bearer token or as `X-API-Key`.
     pub api_keys: Vec<ApiKey>,
+    /// Signs people in through a provider, so that a client needs only the gateway's URL.
+    pub login: Option<LoginConfig>,
+    /// API keys that are made by command or in the console, and kept in the store.
+    pub issued_keys: Option<IssuedKeysConfig>,
+    /// Asks a provider about opaque tokens.
+    pub introspection: Option<IntrospectionConfig>,
     /// The scopes that clients are told to ask for when they sign in.
     pub scopes_supported: Vec<String>,
     /// Scopes that a broader one also grants.
     pub scope_implies: IndexMap<String, Vec<String>>,
+}
+
+impl Auth {
+    /// The providers whose own tokens are accepted.
+    pub fn outside_issuers(&self) -> impl Iterator<Item = &str> {
+        let introspected = self.introspection.iter().map(|introspection| &*introspection.issuer);
+        self.jwt.iter().map(|issuer| &*issuer.issuer).chain(introspected)
+    }
+
+    /// Whether a client can get a token by OAuth, here or at a provider.
+    pub fn has_authorization_server(&self) -> bool {
+        self.login.is_some() || self.outside_issuers().next().is_some()
+    }
 }
 
 /// An issuer of JWTs, and how its tokens are verified.
@@ -36,7 +56,7 @@ pub struct IssuerConfig {
     pub audience: Vec<String>,
     /// Claims to add to `caller`, as expressions over the token's `claims`. They may set `aud` and `sub`.
     #[serde(default)]
-    pub claims: IndexMap<String, WithVariables<Expr, CLAIMS>>,
+    pub claims: ClaimMapping,
     /// Where to fetch the keys.
     pub jwks_url: Option<HttpUrl>,
     /// A file that holds the keys.
@@ -49,6 +69,23 @@ pub struct IssuerConfig {
     pub tls: Option<ClientTls>,
     #[serde(skip)]
     pub place: Option<FileLine>,
+}
+
+impl IssuerConfig {
+    /// The settings that find an issuer's keys by discovery.
+    pub fn discovered(issuer: &str, tls: Option<ClientTls>) -> IssuerConfig {
+        IssuerConfig {
+            issuer: issuer.into(),
+            audience: Vec::new(),
+            claims: ClaimMapping::new(),
+            jwks_url: None,
+            jwks_file: None,
+            secret: None,
+            leeway: None,
+            tls,
+            place: None,
+        }
+    }
 }
 
 #[derive(Clone, Deserialize, JsonSchema)]

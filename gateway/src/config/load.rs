@@ -1,7 +1,7 @@
 //! Loads a config: from a file and its includes to checked settings.
 
 use std::ops::Deref;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::error::ConfigError;
@@ -31,6 +31,8 @@ const NOT_CONNECTION_KEYS: [&str; 9] =
 /// The settings, with what was learnt while loading them.
 pub struct Config {
     pub settings: Settings,
+    /// The main file.
+    pub path: PathBuf,
     /// Every file that was read, so that a change to any of them can be noticed.
     pub files: Arc<Files>,
     /// Whether the file has no key at all, as may happen while it is being rewritten.
@@ -74,7 +76,7 @@ impl Config {
         let settings = read_settings(&mut root, &files)?;
         let TreeLoader { mut warnings, disabled, .. } = loader;
         checks::run(&settings, &root, &disabled, &mut warnings)?;
-        Ok(Config { settings, files, is_blank, warnings, secrets })
+        Ok(Config { settings, path: path.into(), files, is_blank, warnings, secrets })
     }
 }
 
@@ -118,6 +120,9 @@ impl TreeLoader<'_> {
         if let Some(policy @ ConfigNode { content: Content::Null, .. }) = root.get_mut("policy") {
             policy.content = Content::List(Vec::new());
         }
+        // These two sections need no settings, so the bare key turns them on.
+        treat_null_as_empty(root.get_mut("console"));
+        treat_null_as_empty(root.get_mut("auth").and_then(|auth| auth.get_mut("issued_keys")));
         Ok(root)
     }
 
@@ -155,6 +160,12 @@ impl TreeLoader<'_> {
             included.members().iter().try_for_each(|member| merge_included(root, member))?;
         }
         Ok(())
+    }
+}
+
+fn treat_null_as_empty(section: Option<&mut ConfigNode>) {
+    if let Some(section @ ConfigNode { content: Content::Null, .. }) = section {
+        section.content = Content::Map(Vec::new());
     }
 }
 

@@ -11,6 +11,7 @@ use serde::Deserialize;
 use super::access::{AuditConfig, Auth, HookConfig, RateLimitConfig, RuleConfig, Selection};
 use super::globs::Globs;
 use super::short_or::ShortOr;
+use super::sign_in::{ConsoleConfig, LoginConfig, StoreConfig};
 use super::tls::{ClientTls, ListenerTls};
 use super::upstream::{DEFAULT_MAX_NAME, UpstreamConfig};
 use super::values::{FilePath, FixedHeaders, HttpUrl, Listen, Secret, Size, TimeSpan, non_zero};
@@ -32,7 +33,7 @@ pub struct Settings {
     pub allowed_origins: Vec<String>,
     /// Files, or patterns, that add upstreams, endpoints and rules.
     include: Vec<String>,
-    /// Where last known catalogs and the sealing secret are kept. Default: the user's state folder.
+    /// Where last known catalogs, the sealing secret and the SQLite store are kept. Default: the user's state folder.
     pub state_dir: Option<FilePath>,
     /// Entries in one page of a list. By default lists are whole.
     pub page_size: Option<NonZeroUsize>,
@@ -70,6 +71,10 @@ pub struct Settings {
     pub endpoints: IndexMap<String, Arc<EndpointConfig>>,
     /// Makes several replicas one gateway.
     pub cluster: ClusterConfig,
+    /// A PostgreSQL URL, for sign-ins and keys that replicas share. Default: SQLite, in `state_dir`.
+    store: Option<ShortOr<Secret, StoreConfig>>,
+    /// The web console, at `/console`. It is also on with `auth.login`.
+    pub console: Option<ConsoleConfig>,
 }
 
 impl Settings {
@@ -83,6 +88,27 @@ impl Settings {
 
     pub fn admin_listen(&self) -> SocketAddr {
         self.admin.listen.map_or(([127, 0, 0, 1], 8081).into(), |listen| listen.0)
+    }
+
+    /// The `store` setting in its full form, whichever form was written.
+    pub fn store(&self) -> Option<StoreConfig> {
+        self.store.clone().map(|store| match store {
+            ShortOr::Short(url) => StoreConfig { url, tls: None },
+            ShortOr::Full(store) => store,
+        })
+    }
+
+    pub fn login(&self) -> Option<&LoginConfig> {
+        self.auth_config()?.login.as_ref()
+    }
+
+    pub fn has_console(&self) -> bool {
+        self.console.is_some() || self.login().is_some()
+    }
+
+    /// Whether a feature that keeps rows is on. Without one, no store is opened.
+    pub fn needs_store(&self) -> bool {
+        self.has_console() || self.auth_config().is_some_and(|auth| auth.issued_keys.is_some())
     }
 
     /// The `auth` section, unless it is missing or `none`.

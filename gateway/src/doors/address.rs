@@ -24,6 +24,11 @@ impl ListenerAddress {
         format!("{}://{}", self.scheme(), self.socket)
     }
 
+    /// The gateway's one URL, whichever name a request used, with no trailing slash.
+    pub fn own_url(self, settings: &Settings) -> String {
+        self.base_url(settings, &HeaderMap::new())
+    }
+
     /// The gateway's URL as the sender of `headers` knows it, with no trailing slash.
     pub(super) fn base_url(self, settings: &Settings, headers: &HeaderMap) -> String {
         let host = headers.get(HOST).and_then(|host| host.to_str().ok()?.parse::<Authority>().ok());

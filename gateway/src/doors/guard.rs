@@ -26,28 +26,59 @@ const PREFLIGHT_MAX_AGE: Duration = Duration::from_secs(600);
 
 /// Refuses a foreign `Host` at a loopback listener, and an `Origin` that is neither the gateway's nor allowed.
 pub fn check(settings: &Settings, listener: ListenerAddress, headers: &HeaderMap) -> Result<(), Refusal> {
-    let refuse = |detail| Err(Refusal::new(StatusCode::FORBIDDEN, Code::Denied.name(), detail));
-    let public_url = settings.public_url.as_ref().map(|url| &url.0);
-    let host = headers.get(HOST).map(|host| host.to_str().unwrap_or_default());
+    check_host(settings, listener, headers)?;
+    let is_trusted = !headers.contains_key(ORIGIN)
+        || is_own_origin(settings, listener, headers)
+        || only_origin(headers).is_some_and(|origin| is_allowed_origin(settings, origin));
+    if is_trusted {
+        Ok(())
+    } else {
+        Err(forbidden("This Origin may not call the gateway. Add it to allowed_origins."))
+    }
+}
+
+pub fn check_host(
+    settings: &Settings,
+    listener: ListenerAddress,
+    headers: &HeaderMap,
+) -> Result<(), Refusal> {
+    let public_host = || settings.public_url.as_ref().and_then(|url| url.0.host_str());
     let is_own_host = |name: &str| {
-        is_loopback_host(name)
-            || public_url.and_then(|url| url.host_str()).is_some_and(|own| own.eq_ignore_ascii_case(name))
+        is_loopback_host(name) || public_host().is_some_and(|own| own.eq_ignore_ascii_case(name))
     };
-    if listener.socket.ip().is_loopback() && host.is_some_and(|host| !is_own_host(without_port(host))) {
-        return refuse(
+    if listener.socket.ip().is_loopback()
+        && host(headers).is_some_and(|host| !is_own_host(without_port(host)))
+    {
+        return Err(forbidden(
             "This Host is not the gateway's. Use its loopback address, or set public_url to the address that callers use.",
-        );
+        ));
     }
-    let Some(origin) = headers.get(ORIGIN).map(|origin| origin.to_str().unwrap_or_default()) else {
-        return Ok(());
-    };
-    let is_trusted = is_listener_origin(origin, listener, host)
-        || public_url.is_some_and(|url| url.origin().ascii_serialization() == origin)
-        || is_allowed_origin(settings, origin);
-    if is_trusted && headers.get_all(ORIGIN).iter().count() == 1 {
-        return Ok(());
+    Ok(())
+}
+
+/// Whether the request comes from one of the gateway's own pages.
+pub fn is_own_origin(settings: &Settings, listener: ListenerAddress, headers: &HeaderMap) -> bool {
+    only_origin(headers).is_some_and(|origin| {
+        is_listener_origin(origin, listener, host(headers))
+            || settings.public_url.as_ref().is_some_and(|url| url.0.origin().ascii_serialization() == origin)
+    })
+}
+
+fn forbidden(detail: &str) -> Refusal {
+    Refusal::new(StatusCode::FORBIDDEN, Code::Denied.name(), detail)
+}
+
+fn host(headers: &HeaderMap) -> Option<&str> {
+    headers.get(HOST).map(|host| host.to_str().unwrap_or_default())
+}
+
+/// `None` if the header is missing or repeated.
+fn only_origin(headers: &HeaderMap) -> Option<&str> {
+    let mut origins = headers.get_all(ORIGIN).iter();
+    match (origins.next(), origins.next()) {
+        (Some(only), None) => Some(only.to_str().unwrap_or_default()),
+        _ => None,
     }
-    refuse("This Origin may not call the gateway. Add it to allowed_origins.")
 }
 
 /// Whether `origin` is the listener itself. Whoever serves a page can point a DNS name here, so only an IP address
@@ -94,7 +125,7 @@ pub async fn route_with_cors(router: Router, snapshot: Arc<Snapshot>, request: R
     response
 }
 
-fn cors_layer() -> CorsLayer {
+pub fn cors_layer() -> CorsLayer {
     CorsLayer::new()
         .allow_origin(AllowOrigin::mirror_request())
         .allow_headers(AllowHeaders::mirror_request())

@@ -1,4 +1,4 @@
-//! The gateway's entry points: MCP, REST and admin. A door only parses requests and formats replies. The pipeline
+//! The gateway's entry points: MCP, REST, admin, sign-in (`oauth`) and the `console`. A door only parses requests and formats replies. The pipeline
 //! makes every decision about a call.
 //!
 //! `public` is the service behind the main listener, and `admin` the one behind the admin listener.
@@ -6,14 +6,18 @@
 mod address;
 pub mod admin;
 mod body;
+mod console;
 mod guard;
 pub mod mcp;
+mod oauth;
+mod pages;
 mod panics;
 mod public;
 mod refusal;
 mod response;
 mod rest;
 mod sign_in;
+mod sign_in_service;
 mod state;
 mod well_known;
 

@@ -1,6 +1,6 @@
 //! The main listener's HTTP service, which sends each request to the MCP door or the REST door.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use axum::body::{Body, HttpBody};
 use axum::extract::State;
@@ -15,13 +15,16 @@ use http::{Method, Request};
 use super::address::ListenerAddress;
 use super::mcp::{McpDoor, legacy_sse, streamable_http};
 use super::refusal::Refusal;
+use super::sign_in_service::{SignInRoute, SignInService};
 use super::state::DoorState;
 use super::{guard, panics, rest, well_known};
 
-/// Serves everything on the main listener: MCP, REST and the `.well-known` documents.
+/// Serves everything on the main listener: MCP, REST, the `.well-known` documents, sign-in and the console.
 pub struct PublicService {
     doors: DoorState,
     router: Router,
+    /// Made at its first use, since most gateways have none.
+    sign_in: OnceLock<SignInService>,
 }
 
 impl PublicService {
@@ -36,7 +39,7 @@ impl PublicService {
             .merge(rest::routes())
             .method_not_allowed_fallback(async || Refusal::method_not_allowed().into_problem())
             .with_state(doors.clone());
-        PublicService { doors, router }
+        PublicService { doors, router, sign_in: OnceLock::new() }
     }
 
     pub async fn serve<B>(&self, request: Request<B>) -> Response
@@ -45,6 +48,10 @@ impl PublicService {
         B::Error: Into<BoxError>,
     {
         let snapshot = self.doors.gateway().snapshot();
+        if let Some(route) = SignInRoute::of(snapshot.config(), request.uri().path()) {
+            let service = self.sign_in.get_or_init(|| SignInService::new(&self.doors));
+            return Box::pin(service.serve(route, snapshot, request.map(Body::new))).await;
+        }
         let is_mcp = streamable_http::is_mcp_path(request.uri().path());
         if let Err(refusal) = guard::check(snapshot.config(), self.doors.address, request.headers()) {
             return if is_mcp { refusal.into_rpc() } else { refusal.into_problem() };

@@ -1,6 +1,7 @@
 //! The HTTP side of signing in: the extractor that handlers take, and the `WWW-Authenticate` challenges.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::extract::FromRequestParts;
 use http::header::WWW_AUTHENTICATE;
@@ -45,26 +46,51 @@ impl FromRequestParts<DoorState> for SignedIn {
     }
 }
 
-/// Checks a request's token or API key. The refusal is a 401 with a challenge.
+/// Checks a request's token or API key, and that a key which is tied to an endpoint is used there.
 pub async fn authenticate(
     doors: &DoorState,
     snapshot: &Snapshot,
     head: &Parts,
     door: Door,
 ) -> Result<Arc<Caller>, Refusal> {
-    doors.gateway().sign_in(snapshot, &head.headers, door).await.map_err(|error| {
-        let scopes =
-            snapshot.config().auth_config().map(|auth| auth.scopes_supported.join(" ")).unwrap_or_default();
-        let mut fields = match error {
-            SignInError::MISSING => Vec::new(),
-            _ => vec![("error", "invalid_token"), ("error_description", error.advice)],
-        };
-        if !scopes.is_empty() {
-            fields.push(("scope", &scopes));
+    let signed_in = doors.gateway().sign_in(snapshot, &head.headers, door).await;
+    let caller = signed_in.map_err(|error| refusal(doors, snapshot.config(), head, error))?;
+    match &caller.only_endpoint {
+        Some(endpoint) if !is_path_of(endpoint, head.uri.path()) => Err(wrong_endpoint(endpoint)),
+        _ => Ok(caller),
+    }
+}
+
+/// A post to `/messages` is checked against the endpoint of its stream, once that is known.
+fn is_path_of(endpoint: &str, path: &str) -> bool {
+    let name = path.strip_prefix("/mcp/").or_else(|| path.strip_prefix("/sse/"));
+    path == "/messages" || name.is_some_and(|name| name.trim_matches('/') == endpoint)
+}
+
+pub fn wrong_endpoint(endpoint: &str) -> Refusal {
+    Refusal::new(
+        StatusCode::FORBIDDEN,
+        Code::Denied.name(),
+        format!("This key opens only /mcp/{endpoint}. Use that address, or another key."),
+    )
+}
+
+/// A 401 with a challenge. A token that can't be checked gets 503, since a client would throw it away at a 401.
+#[cold]
+fn refusal(doors: &DoorState, settings: &Settings, head: &Parts, error: SignInError) -> Refusal {
+    let mut fields = match error {
+        SignInError::UNAVAILABLE => {
+            return Failure::new(Code::Unavailable, error.advice).waiting(Duration::from_secs(5)).into();
         }
-        let challenge = challenge(doors, snapshot.config(), &head.headers, head.uri.path(), &fields);
-        Refusal::new(StatusCode::UNAUTHORIZED, Code::Unauthenticated.name(), error.advice).header(challenge)
-    })
+        SignInError::MISSING => Vec::new(),
+        _ => vec![("error", "invalid_token"), ("error_description", error.advice)],
+    };
+    let scopes = settings.auth_config().map(|auth| auth.scopes_supported.join(" ")).unwrap_or_default();
+    if !scopes.is_empty() {
+        fields.push(("scope", &scopes));
+    }
+    let challenge = challenge(doors, settings, &head.headers, head.uri.path(), &fields);
+    Refusal::new(StatusCode::UNAUTHORIZED, Code::Unauthenticated.name(), error.advice).header(challenge)
 }
 
 /// The `insufficient_scope` challenge for a call that failed for lack of scopes. `None` for any other failure.
@@ -90,7 +116,7 @@ fn challenge(
     path: &str,
     fields: &[(&str, &str)],
 ) -> Option<(HeaderName, HeaderValue)> {
-    let has_issuer = settings.auth_config().is_some_and(|auth| !auth.jwt.is_empty());
+    let has_issuer = settings.auth_config().is_some_and(|auth| auth.has_authorization_server());
     // An SSE client posts to `/messages`, but the resource that it knows is `/sse`.
     let resource = if path == "/messages" { "/sse" } else { path.trim_end_matches('/') };
     let metadata_url = has_issuer

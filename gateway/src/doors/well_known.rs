@@ -39,19 +39,15 @@ async fn resource_metadata(
     let settings = &snapshot.config();
     let auth = settings
         .auth_config()
-        .filter(|auth| !auth.jwt.is_empty())
+        .filter(|auth| auth.has_authorization_server())
         .ok_or_else(|| Refusal::not_found("This gateway accepts no issuer's tokens."))?;
     // The path goes back into a URL, so it must stay percent-encoded, which `Path` would undo.
     let path = uri.path().strip_prefix(RESOURCE_METADATA_PATH).unwrap_or_default().trim_end_matches('/');
-    // A client that derives this address itself puts the proxy's prefix after the well-known part.
-    let path = match path.strip_prefix(path_prefix(settings)) {
-        Some(rest) if rest.starts_with('/') && !is_door_path(settings, path) => rest,
-        _ => path,
-    };
-    if !is_door_path(settings, path) {
-        return Err(Refusal::no_such_path());
-    }
-    let issuers: indexmap::IndexSet<_> = auth.jwt.iter().map(|issuer| &issuer.issuer).collect();
+    let path = door_path(settings, path).ok_or_else(Refusal::no_such_path)?;
+    // Some clients read only the first, so the gateway itself comes first.
+    let own_issuer = auth.login.as_ref().map(|_| doors.address.own_url(settings));
+    let issuers: indexmap::IndexSet<_> =
+        own_issuer.as_deref().into_iter().chain(auth.outside_issuers()).collect();
     let scopes = (!auth.scopes_supported.is_empty()).then(|| Json::of(&auth.scopes_supported));
     let document = Object::new()
         .with("resource", format!("{}{path}", doors.address.base_url(settings, &headers)))
@@ -59,6 +55,16 @@ async fn resource_metadata(
         .with("bearer_methods_supported", Json::literal(r#"["header"]"#))
         .with_some("scopes_supported", scopes);
     Ok(json_response(StatusCode::OK, document))
+}
+
+/// The door's path that follows a well-known part. A client that derives such an address itself puts the proxy's
+/// prefix there too.
+pub fn door_path<'a>(settings: &Settings, path: &'a str) -> Option<&'a str> {
+    let after_prefix = path.strip_prefix(path_prefix(settings));
+    [Some(path), after_prefix]
+        .into_iter()
+        .flatten()
+        .find(|path| (path.is_empty() || path.starts_with('/')) && is_door_path(settings, path))
 }
 
 /// Whether `path` is under one of the doors. Endpoint names are not checked, so that a caller with no token can't

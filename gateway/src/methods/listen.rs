@@ -69,11 +69,12 @@ pub async fn listen(context: CallContext, deferred: &Deferred, record: &mut Reco
         }
     };
     tokio::select! {
-        () = stream.run(changes) => {}
-        () = token_expired => {}
-        () = session_ended => {}
-        () = services.draining.cancelled() => {}
-    }
+           // A revocation may have come between the sign-in and the subscription.
+    () = async { if !Box::pin(stream.is_revoked()).await { stream.run(changes).await } } => {}
+           () = token_expired => {}
+           () = session_ended => {}
+           () = services.draining.cancelled() => {}
+       }
     Ok(Outcome::Result(Object::new()))
 }
 
@@ -163,6 +164,11 @@ impl ListenStream {
             match change {
                 None => Box::pin(self.poll_jobs()).await,
                 Some(Ok(SnapshotEvent::CallerCatalog(caller_id))) if caller_id != self.request.caller.id => {}
+                Some(Ok(SnapshotEvent::SignIns)) => {
+                    if Box::pin(self.is_revoked()).await {
+                        return;
+                    }
+                }
                 Some(Err(RecvError::Closed)) => return,
                 Some(Ok(_) | Err(RecvError::Lagged(_))) => {
                     if Box::pin(self.catch_up()).await.is_break() {
@@ -171,6 +177,19 @@ impl ListenStream {
                 }
             }
         }
+    }
+
+    async fn is_revoked(&self) -> bool {
+        let Request { caller, client, .. } = &*self.request;
+        caller.is_revocable
+            && !self
+                .services
+                .snapshots
+                .current()
+                .runtime
+                .authenticator
+                .is_still_valid(caller, &client.headers)
+                .await
     }
 
     /// The stream's request under the current snapshot.
@@ -196,8 +215,8 @@ impl ListenStream {
         let runtime = &context.snapshot.runtime;
         let was_reloaded = self.subscribed_under.as_ptr() != Arc::as_ptr(runtime);
         let headers = &self.request.client.headers;
-        // A stdio client has no headers, and no sign-in to lose.
-        if was_reloaded
+        // A stream that has lagged may have missed a revocation. A stdio client has no headers, and no sign-in to lose.
+        if (was_reloaded || self.request.caller.is_revocable)
             && !headers.is_empty()
             && !runtime.authenticator.is_still_valid(&self.request.caller, headers).await
         {

@@ -5,6 +5,7 @@ pub mod client;
 pub mod coalescing;
 pub mod offload;
 pub mod open_files;
+pub mod public_fetch;
 pub mod tls;
 pub mod turns;
 pub mod wake_flag;

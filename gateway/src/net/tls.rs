@@ -4,12 +4,14 @@ use std::sync::{Arc, LazyLock};
 
 use rustls::CertificateError;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{WebPkiServerVerifier, verify_server_name};
+use rustls::client::{WantsClientCert, WebPkiServerVerifier, verify_server_name};
 use rustls::crypto::{CryptoProvider, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
-use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, ServerConfig, SignatureScheme};
+use rustls::{
+    ClientConfig, ConfigBuilder, DigitallySignedStruct, Error, RootCertStore, ServerConfig, SignatureScheme,
+};
 
 use crate::config::{ClientTls, FileText, ListenerTls};
 
@@ -44,13 +46,7 @@ pub fn server(tls: &ListenerTls) -> Result<Arc<ServerConfig>, String> {
 }
 
 pub fn client(tls: &ClientTls) -> Result<ClientConfig, String> {
-    let builder = ClientConfig::builder_with_provider(PROVIDER.clone()).with_safe_default_protocol_versions();
-    let builder = builder.map_err(|error| error.to_string())?;
-    let verifier = match &tls.ca_file {
-        None => CertificateVerifier::Platform,
-        Some(pem) => CertificateVerifier::trusting(certificates("ca_file", pem)?)?,
-    };
-    let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
+    let builder = client_builder(CertificateVerifier::of(tls.ca_file.as_ref())?)?;
     match (&tls.cert_file, &tls.key_file) {
         (None, None) => Ok(builder.with_no_client_auth()),
         (Some(chain), Some(key)) => builder
@@ -60,6 +56,22 @@ pub fn client(tls: &ClientTls) -> Result<ClientConfig, String> {
     }
 }
 
+/// Trusts the system's authorities as well as those in `ca_file`, and shows no client certificate.
+pub fn client_also_trusting(ca_file: Option<&FileText>) -> Result<ClientConfig, String> {
+    let verifier = CertificateVerifier::OrPlatform(Box::new(CertificateVerifier::of(ca_file)?));
+    Ok(client_builder(verifier)?.with_no_client_auth())
+}
+
+fn client_builder(
+    verifier: CertificateVerifier,
+) -> Result<ConfigBuilder<ClientConfig, WantsClientCert>, String> {
+    let builder = ClientConfig::builder_with_provider(PROVIDER.clone()).with_safe_default_protocol_versions();
+    Ok(builder
+        .map_err(|error| error.to_string())?
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(verifier)))
+}
+
 #[derive(Debug)]
 enum CertificateVerifier {
     /// The platform's verifier, loaded at the first handshake: reading the system's certificates is slow, and a
@@ -67,9 +79,18 @@ enum CertificateVerifier {
     Platform,
     /// Trusts only what a `ca_file` holds.
     CaFile { verifier: Arc<WebPkiServerVerifier>, certificates: Vec<CertificateDer<'static>> },
+    /// Trusts what the inner verifier or the platform's does.
+    OrPlatform(Box<CertificateVerifier>),
 }
 
 impl CertificateVerifier {
+    fn of(ca_file: Option<&FileText>) -> Result<CertificateVerifier, String> {
+        match ca_file {
+            None => Ok(CertificateVerifier::Platform),
+            Some(pem) => CertificateVerifier::trusting(certificates("ca_file", pem)?),
+        }
+    }
+
     fn trusting(certificates: Vec<CertificateDer<'static>>) -> Result<CertificateVerifier, String> {
         let mut roots = RootCertStore::empty();
         for certificate in &certificates {
@@ -127,6 +148,12 @@ impl ServerCertVerifier for CertificateVerifier {
                 ocsp,
                 now,
             ),
+            CertificateVerifier::OrPlatform(first) => {
+                let verify = |verifier: &CertificateVerifier| {
+                    verifier.verify_server_cert(end_entity, intermediates, name, ocsp, now)
+                };
+                verify(first).or_else(|_| verify(&CertificateVerifier::Platform))
+            }
             CertificateVerifier::CaFile { verifier, certificates } => {
                 match verifier.verify_server_cert(end_entity, intermediates, name, ocsp, now) {
                     Err(refusal) if certificates.contains(end_entity) => {

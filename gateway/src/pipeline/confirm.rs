@@ -3,6 +3,7 @@
 //! The call waits here for the answer, so an answer holds for these arguments alone, and only once.
 
 use std::borrow::Cow;
+use std::time::SystemTime;
 
 use super::arguments::paths;
 use super::context::Origin;
@@ -29,7 +30,7 @@ pub async fn ask(call: &mut ResolvedCall<'_>, rule: &Rule, record: &mut Record) 
             "The user did not accept this call, so nothing was run. Don't repeat it unless they ask.";
         return Err(Failure::new(Code::Denied, advice));
     }
-    if Box::pin(has_key_changed(call)).await {
+    if Box::pin(has_sign_in_changed(call)).await {
         let advice = "Your API key was changed while the user was deciding, so nothing was run. Call again.";
         return Err(Failure::new(Code::Denied, advice));
     }
@@ -53,13 +54,17 @@ fn not_confirmed(unanswered: Unanswered, rule: &Rule) -> Failure {
     )
 }
 
-/// Whether a reload has removed the caller's API key, or changed its claims. A token's claims can't change.
-async fn has_key_changed(call: &ResolvedCall<'_>) -> bool {
+/// Whether the caller's key or token has been revoked, or its claims changed. A JWT's can't change, and a token that
+/// has only expired while the user was thinking is not held against them.
+async fn has_sign_in_changed(call: &ResolvedCall<'_>) -> bool {
     let request = &call.context.request;
-    let has_key =
-        request.caller.signed_in && request.caller.token.is_none() && !request.client.headers.is_empty();
+    let caller = &request.caller;
+    let is_unexpired = caller.expires.is_none_or(|expires| SystemTime::now() < expires);
+    let can_change = caller.token.is_none() || (caller.is_revocable && is_unexpired);
+    let must_check = caller.signed_in && can_change && !request.client.headers.is_empty();
     let current = call.context.services.snapshots.current();
-    has_key && !current.runtime.authenticator.is_still_valid(&request.caller, &request.client.headers).await
+    must_check
+        && !current.runtime.authenticator.is_still_valid(&request.caller, &request.client.headers).await
 }
 
 /// The user must see what they accept, so the arguments are shown as they will be sent. Only a secret that the config

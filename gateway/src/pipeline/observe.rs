@@ -363,7 +363,8 @@ fn client_trace_context(request: &Request) -> Option<TraceContext> {
 
 /// A request that fails to sign in has no caller, and so no `Record`.
 pub fn record_failed_sign_in(snapshot: &Snapshot, door: Door, error: SignInError) {
-    let outcome = Code::Unauthenticated.name();
+    let outcome =
+        if error == SignInError::UNAVAILABLE { Code::Unavailable } else { Code::Unauthenticated }.name();
     METRICS.auth_failures.with_label_values(&[error.reason]).inc();
     METRICS.calls.with_label_values(&[door.name(), "", "", outcome]).inc();
     match error {

@@ -6,6 +6,13 @@ use crate::config::{Config, ConfigError};
 
 /// Refuses a config with no `auth` if other machines can reach the listener, so that none is left open by oversight.
 pub fn require_auth(config: &Config, listen: Option<SocketAddr>) -> Result<(), ConfigError> {
+    if config.login().is_some()
+        && config.public_url.is_none()
+        && listen.is_some_and(|address| !address.ip().is_loopback())
+    {
+        let advice = "it needs `public_url`, the https address at which people reach the gateway, unless `listen` is on loopback";
+        return Err(ConfigError::new(advice).under("login").under("auth"));
+    }
     let why = match listen {
         Some(address) if config.auth.is_none() && !address.ip().is_loopback() => {
             format!("{address} can be reached from other machines")

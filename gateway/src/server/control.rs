@@ -146,6 +146,9 @@ impl ControlTask {
             tls.apply();
         }
         self.gateway.cluster.use_sealer(config.sealer);
+        if let Some((accounts, sealer)) = snapshot.runtime.accounts.as_ref().zip(config.store_sealer) {
+            accounts.store.use_sealer(sealer);
+        }
         activate(&snapshot.runtime, Some(&self.gateway.snapshot().runtime), &self.worker);
         self.publish(snapshot).await;
         Ok(())

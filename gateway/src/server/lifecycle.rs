@@ -14,6 +14,7 @@ use super::options::RunMode;
 use super::prepare::{ConfigPreparer, PreparedConfig};
 use super::reload::ConfigWatcher;
 use super::saved_listings::ListingSaver;
+use super::sign_in_upkeep;
 use super::workers::start_cluster_thread;
 use crate::catalog::last_known;
 use crate::cluster::{Cluster, ReceivedMessage};
@@ -32,6 +33,8 @@ use crate::util::state_dir::StateDir;
 const STARTUP_WAIT: Duration = Duration::from_secs(5);
 /// A one-off command waits longer, since it lists only once, and a first run of `npx` is slow.
 const COMMAND_STARTUP_WAIT: Duration = Duration::from_secs(20);
+/// How long a stop waits for the store to take the last uses of keys.
+const LAST_WRITE_TIMEOUT: Duration = Duration::from_secs(1);
 const CATALOG_EVENT_CAPACITY: usize = 4096;
 
 /// A gateway whose background tasks are running. It has no listener of its own.
@@ -39,7 +42,7 @@ pub struct RunningGateway {
     pub gateway: Arc<Gateway>,
     pub mcp: Arc<McpDoor>,
     pub admin: Arc<AdminState>,
-    /// The control task, and the config watcher if there is one.
+    /// The control task, and for a server the upkeep of sign-ins and any config watcher.
     tasks: Vec<JoinHandle<()>>,
 }
 
@@ -69,7 +72,7 @@ impl RunningGateway {
         let target_deps =
             TargetDeps { catalog_events: sender, one_client: mode == RunMode::Serve { one_client: true } };
         let preparer = ConfigPreparer { target_deps, state: state.clone(), mode };
-        let PreparedConfig { runtime, sealer } = preparer.prepare(config, None)?;
+        let PreparedConfig { runtime, sealer, .. } = preparer.prepare(config, None)?;
         let cluster = Cluster::new(sealer, runtime.config.cluster.redis().as_ref());
         let cluster = Arc::new(cluster.map_err(|why| ConfigError::new(why).under("redis").under("cluster"))?);
 
@@ -98,6 +101,9 @@ impl RunningGateway {
         };
         let (control, reloads) = ControlHandle::new();
         let mut tasks = Vec::new();
+        if !is_command {
+            tasks.push(control_task.worker.spawn(sign_in_upkeep::run(gateway.clone())));
+        }
         if let Some(watcher) = watcher {
             let prepare = move |config, current: &RuntimeConfig| preparer.prepare(config, Some(current));
             tasks.push(control_runtime.spawn(watcher.run(admin.clone(), prepare, control)));
@@ -119,6 +125,9 @@ impl RunningGateway {
         snapshot.routes().targets().for_each(|target| target.stop());
         processes::end_all().await;
         watchdog::stop();
+        if let Some(accounts) = &snapshot.runtime.accounts {
+            let _ = tokio::time::timeout(LAST_WRITE_TIMEOUT, accounts.record_uses()).await;
+        }
         self.gateway.cluster.leave().await;
         if let Some(audit) = snapshot.runtime.audit.clone()
             && !audit.clone().finish()

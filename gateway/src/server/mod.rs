@@ -15,6 +15,7 @@ mod reload;
 mod saved_listings;
 mod serve;
 mod service;
+mod sign_in_upkeep;
 mod tls;
 pub mod workers;
 

@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use super::options::RunMode;
+use crate::auth::accounts::Accounts;
 use crate::cluster::Sealer;
 use crate::config::{Config, ConfigError};
 use crate::memory;
 use crate::routing::TargetDeps;
 use crate::snapshot::RuntimeConfig;
+use crate::store::{self, StoreError};
 use crate::telemetry::audit::Audit;
 use crate::telemetry::secrets;
 use crate::tools;
@@ -25,6 +27,8 @@ pub struct ConfigPreparer {
 pub struct PreparedConfig {
     pub runtime: Arc<RuntimeConfig>,
     pub sealer: Arc<Sealer>,
+    /// The sealer that an open store must switch to, if `cluster.secret` has changed.
+    pub store_sealer: Option<Arc<Sealer>>,
 }
 
 impl ConfigPreparer {
@@ -43,7 +47,28 @@ impl ConfigPreparer {
         let sealer =
             self.sealer(&runtime.config, previous).map_err(|why| ConfigError::new(why).under("cluster"))?;
         runtime.sealer = Some(sealer.clone());
-        Ok(PreparedConfig { runtime: Arc::new(runtime), sealer })
+        let in_store = |error: StoreError| ConfigError::new(error.0);
+        let store_sealer = store_sealer(&runtime.config, previous).map_err(in_store)?;
+        runtime.accounts = self.accounts(&runtime.config, previous).map_err(in_store)?;
+        if let Some((auth, accounts)) = runtime.config.auth_config().zip(runtime.accounts.clone()) {
+            runtime.authenticator.use_store(auth, accounts, sealer.clone());
+        }
+        Ok(PreparedConfig { runtime: Arc::new(runtime), sealer, store_sealer })
+    }
+
+    /// Opens the store once a feature needs it. It then stays open, and the same, until the gateway stops.
+    fn accounts(
+        &self,
+        config: &Config,
+        previous: Option<&RuntimeConfig>,
+    ) -> Result<Option<Arc<Accounts>>, StoreError> {
+        let open = previous.and_then(|previous| previous.accounts.clone());
+        if open.is_some() || !config.needs_store() || self.mode != (RunMode::Serve { one_client: false }) {
+            return Ok(open);
+        }
+        let store = store::open(config)?;
+        tracing::info!(store = store.location.to_string(), "the store is open");
+        Ok(Some(Accounts::new(store)))
     }
 
     /// Opens the audit log, or keeps the open one if its settings are the same.
@@ -72,4 +97,15 @@ impl ConfigPreparer {
             None => Sealer::new(&[Sealer::stored_secret(&self.state)]).map(Arc::new),
         }
     }
+}
+
+fn store_sealer(
+    config: &Config,
+    previous: Option<&RuntimeConfig>,
+) -> Result<Option<Arc<Sealer>>, StoreError> {
+    let changed = previous.filter(|previous| previous.config.cluster.secret != config.cluster.secret);
+    let accounts = changed.and_then(|previous| previous.accounts.as_ref());
+    accounts
+        .map(|accounts| store::verified_sealer(&accounts.store, &store::sealing_secrets(config)))
+        .transpose()
 }

@@ -13,6 +13,7 @@ use super::listener::HttpListener;
 use super::options::{RunMode, ServeOptions};
 use super::reload::{ConfigLoader, ConfigWatcher};
 use super::service::ListenerService;
+use super::sign_in_upkeep;
 use super::tls::listener_tls;
 use super::workers::{Workers, start_admin_thread};
 use crate::config::{Config, ConfigError};
@@ -71,6 +72,7 @@ impl Server {
 
         let connections = Arc::new(Counter::default());
         if let Some(listener) = public_listener {
+            tokio::spawn(sign_in_upkeep::record_address(running.gateway.clone(), listener.address));
             let service = ListenerService::Public(PublicService::new(running.mcp.clone(), listener.address));
             listener.serve(service, running.gateway.clone(), workers.handles(), connections.clone());
         }

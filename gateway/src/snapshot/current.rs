@@ -18,6 +18,8 @@ pub enum SnapshotEvent {
     Snapshot,
     /// An upstream with `catalog: caller` has changed its lists for the caller with this id.
     CallerCatalog(Arc<str>),
+    /// A token or key may have been revoked, or its claims changed.
+    SignIns,
 }
 
 /// Holds the current snapshot, and tells subscribers when it is replaced or a caller's catalog changes.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::auth::Authenticator;
+use crate::auth::accounts::Accounts;
 use crate::catalog::BuiltInEntry;
 use crate::catalog::pins::{Pins, UpstreamPins};
 use crate::cluster::Sealer;
@@ -33,11 +34,13 @@ pub struct RuntimeConfig {
     pub embeddings_client: Option<HttpClient>,
     pub audit: Option<Arc<Audit>>,
     pub sealer: Option<Arc<Sealer>>,
+    /// The store. `None` unless a feature needs it, and for a command.
+    pub accounts: Option<Arc<Accounts>>,
 }
 
 impl RuntimeConfig {
     /// Finds the errors that the config's text alone can't show, such as a bad key or OpenAPI file. It connects
-    /// to nothing, and leaves `audit` and `sealer`, which write files, for the caller to set.
+    /// to nothing, and leaves `audit`, `sealer` and `accounts`, which write files, for the caller to set.
     ///
     /// What `previous` has with the same settings is kept, with its state: keys, buckets and sessions.
     pub fn new(
@@ -47,7 +50,7 @@ impl RuntimeConfig {
         built_in_tools: Vec<BuiltInEntry>,
     ) -> Result<RuntimeConfig, ConfigError> {
         let under = |key: &'static str| move |why: String| ConfigError::new(why).under(key);
-        let authenticator = Authenticator::new(config.auth_config(), previous.map(|it| &it.authenticator))?;
+        let authenticator = Authenticator::new(&config, previous.map(|it| &it.authenticator))?;
         let routes = Routes::new(&config, previous.map(|it| &it.routes), target_deps)?;
         let pins = config.pins.as_ref().map(|path| Pins::read(&path.0, &config.files));
         let mut inspectors: Vec<Box<dyn Inspector>> = Vec::new();
@@ -70,6 +73,7 @@ impl RuntimeConfig {
             embeddings_client: embeddings_client.transpose().map_err(under("search"))?,
             audit: None,
             sealer: None,
+            accounts: None,
             config,
         })
     }

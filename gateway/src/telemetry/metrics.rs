@@ -45,6 +45,10 @@ pub struct Metrics {
     pub searches: IntCounterVec,
     /// A family with no labels, so that its one series exists only where Redis is configured.
     pub redis_up: IntGaugeVec,
+    /// Likewise, only where a store is open.
+    pub store_up: IntGaugeVec,
+    pub sign_ins: IntCounterVec,
+    pub token_requests: IntCounterVec,
 }
 
 #[expect(clippy::expect_used, reason = "the names are fixed, and any test would meet a bad one")]
@@ -166,6 +170,9 @@ impl Metrics {
             streams: gauge("streams", "Open listening streams."),
             searches: zeroed_counters("searches_total", "Tool searches.", "ranking", &["words", "meaning"]),
             redis_up: gauges("redis_up", "1 while Redis answers, and takes writes and scripts.", &[]),
+            store_up: gauges("store_up", "1 while the store answers.", &[]),
+            sign_ins: counters("sign_ins_total", "Sign-ins that came back from the provider.", &["result"]),
+            token_requests: counters("token_requests_total", "Requests to /oauth/token.", &["result"]),
             registry,
         }
     }

@@ -12,4 +12,4 @@ mod time;
 pub mod traces;
 
 pub use sanitize::{escape_invisible, excerpt, without_sent_secrets};
-pub use time::{timestamp, unix_seconds};
+pub use time::{millis, now_ms, time_at_ms, timestamp, unix_seconds};

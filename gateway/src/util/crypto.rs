@@ -17,6 +17,16 @@ pub fn random_id() -> String {
     base64::prelude::BASE64_URL_SAFE_NO_PAD.encode(random_bytes::<15>())
 }
 
+/// 256 random bits, as text that is safe in a URL, a header or a cookie.
+pub fn random_secret() -> String {
+    base64::prelude::BASE64_URL_SAFE_NO_PAD.encode(random_bytes::<32>())
+}
+
+/// Compares in a time that doesn't show where the two differ.
+pub fn are_equal_secrets(first: &str, second: &str) -> bool {
+    aws_lc_rs::constant_time::verify_slices_are_equal(first.as_bytes(), second.as_bytes()).is_ok()
+}
+
 #[expect(clippy::expect_used, reason = "a digest of zeros would make all secrets and cache keys equal")]
 pub fn sha256(bytes: &[u8]) -> [u8; 32] {
     aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, bytes)

@@ -3,9 +3,9 @@
 pub mod backoff;
 pub mod counter;
 pub mod crypto;
+pub mod database_url;
 pub mod fair_counter;
 pub mod marks;
-pub mod redis_url;
 pub mod single_flight;
 pub mod state_dir;
 pub mod suggest;

@@ -35,8 +35,12 @@ impl StateDir {
         state
     }
 
+    pub fn path_of(&self, name: &str) -> Option<PathBuf> {
+        Some(self.folder.as_ref()?.join(name))
+    }
+
     pub fn read(&self, name: &str) -> Option<Vec<u8>> {
-        fs::read(self.folder.as_ref()?.join(name)).ok()
+        fs::read(self.path_of(name)?).ok()
     }
 
     /// Replaces a file atomically.

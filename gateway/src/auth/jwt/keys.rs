@@ -5,13 +5,14 @@ use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
-use http::HeaderMap;
+
 use jsonwebtoken::jwk::Jwk;
 use jsonwebtoken::{Algorithm, AlgorithmFamily, DecodingKey};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 use url::Url;
 
+use crate::auth::discovery::{get_json, issuer_metadata};
 use crate::config::{HttpUrl, IssuerConfig};
 use crate::net::client::HttpClient;
 use crate::telemetry::metrics::{METRICS, ok_or_error};
@@ -22,8 +23,6 @@ const REFRESH_INTERVAL: Duration = Duration::from_secs(300);
 const COOL_DOWN: Duration = Duration::from_secs(10);
 /// The least time between such fetches while no key is known at all, when every token would be refused.
 const COOL_DOWN_WITHOUT_KEYS: Duration = Duration::from_secs(1);
-const FETCH_TIMEOUT: Duration = Duration::from_secs(5);
-const MAX_DOCUMENT_SIZE: usize = 1 << 20;
 const MAX_KEYS: usize = 100;
 
 pub struct VerifyingKey {
@@ -181,55 +180,16 @@ impl KeySet {
         read_keys(&get_json(client, &address).await?, SharedSecrets::Skip)
     }
 
-    /// Finds the JWKS's address by OpenID Connect discovery, or else by RFC 8414.
+    /// Finds the JWKS's address in the issuer's metadata.
     async fn discover(&self, client: &HttpClient) -> Result<Url, String> {
         let issuer = self.settings.issuer.parse::<HttpUrl>()?.0;
-        let path = issuer.path().trim_end_matches('/');
-        let url_of = |path: String| issuer.join(&path).map_err(|error| error.to_string());
-        let mut metadata =
-            get_json(client, &url_of(format!("{path}/.well-known/openid-configuration"))?).await;
-        // For an issuer with no path, the last of these is the address that was tried first.
-        for name in ["oauth-authorization-server", "openid-configuration"]
-            .into_iter()
-            .take(if path.is_empty() { 1 } else { 2 })
-        {
-            if metadata.is_err()
-                && let Ok(found) = get_json(client, &url_of(format!("/.well-known/{name}{path}"))?).await
-            {
-                metadata = Ok(found);
-            }
-        }
-        let metadata = metadata?;
-        match metadata.string("issuer") {
-            Some(named) if named == self.settings.issuer => {}
-            // Entra ID's `common` and `organizations` name a template, which no token has as its issuer.
-            Some(named) if named.contains("{tenantid}") => {
-                return Err(format!(
-                    "it stands for many tenants; add a `jwt` entry for each tenant, with its id in {named:?}"
-                ));
-            }
-            named => {
-                return Err(format!(
-                    "its metadata names the issuer {:?}; set `issuer` to exactly that",
-                    named.unwrap_or_default()
-                ));
-            }
-        }
+        let metadata = issuer_metadata(client, &self.settings.issuer).await?;
         let keys = metadata
             .string("jwks_uri")
             .ok_or("its metadata has no jwks_uri; set `jwks_url`")?
             .parse::<HttpUrl>()?;
         let downgraded = issuer.scheme() == "https" && keys.0.scheme() != "https";
         if downgraded { Err("its jwks_uri is not https".into()) } else { Ok(keys.0) }
-    }
-}
-
-async fn get_json(client: &HttpClient, url: &Url) -> Result<Json, String> {
-    match client.fetch(url, &HeaderMap::new(), None, FETCH_TIMEOUT, MAX_DOCUMENT_SIZE).await? {
-        (status, body) if status.is_success() => {
-            Json::parse(body).map_err(|_| format!("{} is not JSON", url.path()))
-        }
-        (status, _) => Err(format!("{} answered {status}", url.path())),
     }
 }
 

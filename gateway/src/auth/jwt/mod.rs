@@ -2,26 +2,23 @@
 
 mod keys;
 mod mint;
+mod token;
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use base64::Engine;
-use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use indexmap::IndexMap;
-use jsonwebtoken::errors::ErrorKind;
-use jsonwebtoken::{Algorithm, Validation};
-use serde::de::IgnoredAny;
 
+pub use keys::KeySet;
 pub use mint::mint;
+pub use token::UnverifiedJwt;
 
+use super::claims::{check_audience_and_subject, with_mapped_claims};
 use super::error::SignInError;
 use crate::call::Caller;
 use crate::config::{self, Auth, ConfigError, Secret};
-use crate::expr::{Data, Scope};
 use crate::util::table::Table;
-use crate::wire::json::{Json, Object};
-use keys::KeySet;
+use crate::wire::json::Json;
 
 const MAX_CACHED_TOKENS: usize = 200_000;
 const DEFAULT_LEEWAY: Duration = Duration::from_secs(30);
@@ -89,24 +86,13 @@ impl JwtVerifier {
     }
 
     pub async fn verify(&self, token: &[u8]) -> Result<Arc<Caller>, SignInError> {
-        let text = std::str::from_utf8(token).map_err(|_| SignInError::MALFORMED)?;
-        let decode_part = |index| {
-            let bytes = BASE64_URL_SAFE_NO_PAD.decode(text.split('.').nth(index)?).ok()?;
-            Json::parse(bytes.into()).ok().filter(|json| json.object().is_some())
-        };
-        let (header, claims) = decode_part(0).zip(decode_part(1)).ok_or(SignInError::MALFORMED)?;
-        // `crit` names extensions that a verifier must understand, and this one knows none.
-        if header.get("crit").is_some() {
-            return Err(SignInError::MALFORMED);
-        }
-        let algorithm =
-            header.string("alg").and_then(|name| name.parse().ok()).ok_or(SignInError::WRONG_ALGORITHM)?;
+        let jwt = UnverifiedJwt::parse(token)?;
         let mut refusal = SignInError::UNKNOWN_ISSUER;
         // One issuer may be listed more than once, as while its secret is replaced.
-        for issuer in self.issuers.iter().filter(|issuer| issuer.issued(&claims)) {
+        for issuer in self.issuers.iter().filter(|issuer| issuer.issued(&jwt.claims)) {
             let generation = issuer.keys.generation();
-            let verified = issuer.validate(text, algorithm, header.string("kid").as_deref()).await;
-            match verified.and_then(|()| self.sign_in(issuer, text, &claims, generation)) {
+            let verified = jwt.verify(&issuer.keys, issuer.leeway()).await;
+            match verified.and_then(|()| self.sign_in(issuer, jwt.text, &jwt.claims, generation)) {
                 Ok(caller) => return Ok(caller),
                 // A bad signature never replaces an earlier entry's error: it may only mean that the token is for that
                 // other entry.
@@ -139,9 +125,9 @@ impl JwtVerifier {
             return Err(SignInError::EXPIRED);
         }
         // The `claims` setting comes first, since some providers put the audience or the subject in another claim.
-        let claims = issuer.with_added_claims(claims);
-        issuer.check_audience(&claims)?;
-        claims.str("sub").filter(|subject| !subject.is_empty()).ok_or(SignInError::MISSING_CLAIM)?;
+        let claims = with_mapped_claims(&issuer.settings.claims, claims);
+        check_audience_and_subject(&claims, &issuer.settings.audience)?;
+
         let caller =
             Arc::new(Caller::new(claims, &self.scope_implies).with_token(Secret::new(token), expires));
         let verified = || {
@@ -160,8 +146,10 @@ impl JwtVerifier {
     /// The caller that a token with these claims would be. Nothing is verified.
     pub fn caller_with_claims(&self, claims: &Json) -> Caller {
         let issuer = self.issuers.iter().find(|issuer| claims.get("iss").is_none() || issuer.issued(claims));
-        let mut all_claims = issuer
-            .map_or_else(|| claims.object().unwrap_or_default(), |issuer| issuer.with_added_claims(claims));
+        let mut all_claims = issuer.map_or_else(
+            || claims.object().unwrap_or_default(),
+            |issuer| with_mapped_claims(&issuer.settings.claims, claims),
+        );
         if let Some(issuer) = issuer {
             all_claims.set_if_absent("iss", &*issuer.settings.issuer);
         }
@@ -176,69 +164,5 @@ impl Issuer {
 
     fn leeway(&self) -> Duration {
         self.settings.leeway.map_or(DEFAULT_LEEWAY, |leeway| leeway.0)
-    }
-
-    fn check_audience(&self, claims: &Object) -> Result<(), SignInError> {
-        let audiences = claims
-            .get("aud")
-            .into_iter()
-            .flat_map(|one_or_many| one_or_many.items().chain([one_or_many.clone()]));
-        let mut accepted =
-            audiences.filter(|audience| self.settings.audience.iter().any(|wanted| audience.is_str(wanted)));
-        accepted.next().map(drop).ok_or(SignInError::WRONG_AUDIENCE)
-    }
-
-    /// Checks the signature and the times.
-    async fn validate(
-        &self,
-        token: &str,
-        algorithm: Algorithm,
-        key_id: Option<&str>,
-    ) -> Result<(), SignInError> {
-        let mut validation = Validation::new(algorithm);
-        validation.set_required_spec_claims(&["exp", "iss"]);
-        validation.validate_aud = false;
-        validation.leeway = self.leeway().as_secs();
-        validation.validate_nbf = true;
-        let keys = self.keys.find_or_fetch(key_id).await;
-        let mut refusal =
-            if keys.is_empty() { SignInError::UNKNOWN_KEY } else { SignInError::WRONG_ALGORITHM };
-        for key in keys.iter().filter(|key| key.algorithms.contains(&algorithm)) {
-            let Err(error) = jsonwebtoken::decode::<IgnoredAny>(token, &key.key, &validation) else {
-                return Ok(());
-            };
-            refusal = match error.kind() {
-                ErrorKind::ExpiredSignature => return Err(SignInError::EXPIRED),
-                ErrorKind::ImmatureSignature => return Err(SignInError::NOT_YET_VALID),
-                ErrorKind::MissingRequiredClaim(_) | ErrorKind::InvalidClaimFormat(_) => {
-                    return Err(SignInError::MISSING_CLAIM);
-                }
-                ErrorKind::InvalidToken | ErrorKind::Base64(_) | ErrorKind::Json(_) => {
-                    return Err(SignInError::MALFORMED);
-                }
-                _ => SignInError::BAD_SIGNATURE,
-            };
-        }
-        Err(refusal)
-    }
-
-    /// The token's claims, and those that the issuer's `claims` setting computes. If an expression fails, its claim
-    /// is absent: the token's own claim of that name never stands in for it.
-    fn with_added_claims(&self, claims: &Json) -> Object {
-        let data = Data::new(claims);
-        let mut all_claims = claims.object().unwrap_or_default();
-        // `caller.slug` goes into file names, so only the config may replace it.
-        all_claims.remove("slug");
-        for (name, expression) in &self.settings.claims {
-            all_claims.remove(name);
-            if name == "scopes" {
-                // Without `scopes`, the caller would get the scopes of the token's own `scope` claim.
-                all_claims.set("scopes", Json::literal("[]"));
-            }
-            if let Ok(value) = expression.value(&Scope { claims: Some(&data), ..Scope::default() }) {
-                all_claims.insert(name, value);
-            }
-        }
-        all_claims
     }
 }

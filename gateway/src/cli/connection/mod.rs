@@ -4,16 +4,20 @@ mod remote;
 
 use std::sync::Arc;
 
-use super::arguments::{Arguments, GatewayArgs};
+use super::arguments::{Arguments, GatewayArgs, token_or_from_environment};
 use super::error::CliError;
+use super::gateway_url::GatewayUrl;
+use super::login::TokenKeeper;
 use super::output::{self, UPSTREAMS};
 pub use super::request::request;
 use super::request::{follow_to_end, tools_in};
+use crate::auth::protected_resource;
 use crate::call::{CallResult, Caller, Failure, Outcome, Steps};
 use crate::routing::{HealthState, Route};
 use crate::server::{RunMode, RunningGateway};
 use crate::wire::json::{Json, Object};
 use crate::wire::revision::{ListKind, Method, serving};
+use http::StatusCode;
 use remote::RemoteGateway;
 
 /// The gateway that a command talks to.
@@ -36,12 +40,27 @@ pub fn start_local(
     Ok((local, Arc::new(caller)))
 }
 
+/// The token that `login` got, if any. The gateway may refuse one before it expires, as after a change of its secret, so
+/// it is tried first, and renewed if need be.
+async fn saved_token(url: &GatewayUrl) -> Result<Option<String>, String> {
+    let keeper = TokenKeeper::new(url)?;
+    let Some(token) = keeper.token(None).await? else { return Ok(None) };
+    match protected_resource::probe(&keeper.client, &url.mcp, Some(&token)).await {
+        Ok((StatusCode::UNAUTHORIZED, _)) => keeper.token(Some(&token)).await,
+        _ => Ok(Some(token)),
+    }
+}
+
 impl GatewayHandle {
-    pub fn open(arguments: &Arguments, gateway_args: &GatewayArgs) -> Result<GatewayHandle, CliError> {
+    pub async fn open(arguments: &Arguments, gateway_args: &GatewayArgs) -> Result<GatewayHandle, CliError> {
         match &gateway_args.url {
             Some(url) => {
-                let token = gateway_args.token.clone().or_else(|| std::env::var("TRUNKLINE_TOKEN").ok());
-                Ok(GatewayHandle::Remote(Box::new(RemoteGateway::new(&url.0, token)?)))
+                let url = GatewayUrl::new(&url.0);
+                let token = match token_or_from_environment(gateway_args.token.as_deref()) {
+                    Some(token) => Some(token),
+                    None => saved_token(&url).await.map_err(CliError::Failed)?,
+                };
+                Ok(GatewayHandle::Remote(Box::new(RemoteGateway::new(&url, token)?)))
             }
             None => start_local(arguments, gateway_args.claims.as_ref())
                 .map(|(local, caller)| GatewayHandle::Local(local, caller)),

@@ -10,6 +10,7 @@ use url::Url;
 use crate::call::{Blame, CallResult, Caller, Code, Failure, Outcome, Ran, Reply, Steps};
 use crate::cli::direct_upstreams::DirectUpstreams;
 use crate::cli::error::CliError;
+use crate::cli::gateway_url::GatewayUrl;
 use crate::cli::output;
 use crate::cli::request::{follow_to_end, request, tools_in};
 use crate::config::Config;
@@ -22,25 +23,13 @@ use crate::wire::revision::{ListKind, Method};
 pub struct RemoteGateway {
     /// A generated config whose only upstream is the gateway's MCP endpoint.
     mcp: DirectUpstreams,
-    /// The REST door's `/v1/tools`. It is `None` for a named endpoint, since the REST door would not apply that
-    /// endpoint's restrictions.
     rest_url: Option<Url>,
     /// The headers for requests to the REST door.
     headers: HeaderMap,
 }
 
 impl RemoteGateway {
-    pub fn new(given: &Url, token: Option<String>) -> Result<RemoteGateway, CliError> {
-        let path = given.path().trim_end_matches('/');
-        let (base, endpoint) = path
-            .rsplit_once("/mcp")
-            .filter(|(_, rest)| rest.is_empty() || rest.starts_with('/'))
-            .unwrap_or((path, ""));
-        let with_path = |path: String| {
-            let mut url = given.clone();
-            url.set_path(&path);
-            url
-        };
+    pub fn new(gateway: &GatewayUrl, token: Option<String>) -> Result<RemoteGateway, CliError> {
         let bearer = token.map(|token| format!("Bearer {}", token.trim()));
         let authorization = bearer
             .as_deref()
@@ -50,7 +39,7 @@ impl RemoteGateway {
         // The gateway becomes the only upstream of a config, so config syntax in the URL and token is escaped.
         let escape = |text: &str| text.replace("${", "$${").replace("{{", "{{ '{{' }}");
         let headers = bearer.map(|bearer| json!({"Authorization": escape(&bearer)}));
-        let url = with_path(format!("{base}/mcp{endpoint}")).as_str().replace("${", "$${");
+        let url = gateway.mcp.as_str().replace("${", "$${");
         let text = json!({"upstreams": {"gateway": {"url": url, "type": "http", "isolation": "shared", "headers": headers}}}).to_string();
         let mcp = DirectUpstreams::new(Config::from_text(&text, "--url".as_ref(), Arc::default())?)?;
         let headers = authorization
@@ -58,11 +47,7 @@ impl RemoteGateway {
             .into_iter()
             .chain([(CONTENT_TYPE, JSON)])
             .collect();
-        Ok(RemoteGateway {
-            mcp,
-            rest_url: endpoint.is_empty().then(|| with_path(format!("{base}/v1/tools"))),
-            headers,
-        })
+        Ok(RemoteGateway { mcp, rest_url: gateway.rest_tools(), headers })
     }
 
     pub async fn close(self) {
@@ -117,7 +102,7 @@ impl RemoteGateway {
         if mcp_failure.status == Some(401) {
             return Err(Failure::new(
                 Code::Unauthenticated,
-                "the gateway answered 401; give a valid token with --token",
+                "the gateway answered 401; sign in with `trunkline login URL`, or give a valid token with --token",
             ));
         }
         let may_try_rest = mcp_failure.blame != Blame::Call

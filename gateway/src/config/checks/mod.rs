@@ -1,6 +1,7 @@
 //! Checks that run once the config is read, such as for settings that contradict each other or name what isn't there.
 
 mod cursor;
+mod sign_in;
 mod upstream;
 
 use super::node::ConfigNode;
@@ -28,6 +29,7 @@ pub fn run(
     if root.get("auth").is_some() {
         check_auth(settings.auth.as_ref(), &top.key("auth"), warnings)?;
     }
+    sign_in::check(settings, &top, warnings)?;
     for (index, rule) in settings.policy.iter().flatten().enumerate() {
         let at = top.key("policy").item(index);
         check_rule(rule, &at)?;
@@ -75,8 +77,14 @@ fn check_auth(
 ) -> Result<(), ConfigError> {
     let auth = match auth {
         Some(ShortOr::Short(word)) if word == "none" => return Ok(()),
-        Some(ShortOr::Full(auth)) if !auth.jwt.is_empty() || !auth.api_keys.is_empty() => auth,
-        _ => return Err(at.error("expected `jwt` or `api_keys` under it, or `auth: none`")),
+        Some(ShortOr::Full(auth))
+            if auth.has_authorization_server() || !auth.api_keys.is_empty() || auth.issued_keys.is_some() =>
+        {
+            auth
+        }
+        _ => return Err(at.error(
+            "expected `login`, `issued_keys`, `introspection`, `jwt` or `api_keys` under it, or `auth: none`",
+        )),
     };
     for (index, issuer) in auth.jwt.iter().enumerate() {
         let at = at.key("jwt").item(index);
@@ -101,8 +109,7 @@ fn check_auth(
                 at.error("keys fetched over plain http can be replaced on the way; use https").to_string(),
             );
         }
-        let replaces_reserved = issuer.claims.keys().any(|name| matches!(name.as_str(), "iss" | "id"));
-        at.key("claims").require(!replaces_reserved, "`iss` and `id` can't be replaced")?;
+        sign_in::check_claims(&issuer.claims, &at)?;
     }
     for (index, key) in auth.api_keys.iter().enumerate() {
         let at = at.key("api_keys").item(index);

@@ -8,7 +8,7 @@ use percent_encoding::percent_decode_str;
 use super::names::NameKind;
 use super::shapes::is_secret;
 use crate::config::node::{ConfigNode, Content};
-use crate::util::{marks, redis_url};
+use crate::util::{database_url, marks};
 
 /// The shortest secret that is masked. Shorter text is too likely to turn up by chance in other text.
 const MIN_LEN: usize = 8;
@@ -66,7 +66,10 @@ impl SecretFinder<'_> {
                 members.iter().for_each(|member| self.walk(&member.key, &member.value))
             }
             (_, Content::List(items)) => items.iter().for_each(|item| self.walk(key, item)),
-            ("url" | "token_url" | "jwks_url" | "openapi" | "redis" | "sentinels", Content::Text(marked)) => {
+            (
+                "url" | "token_url" | "jwks_url" | "openapi" | "redis" | "sentinels" | "store",
+                Content::Text(marked),
+            ) => {
                 self.in_url(&marks::strip(marked));
             }
             _ => {}
@@ -159,7 +162,7 @@ impl SecretFinder<'_> {
 
     /// Only parts of a URL can be secret: its password, a token in the place of its user, and its query values.
     fn in_url(&mut self, text: &str) {
-        let Ok(url) = url::Url::parse(&redis_url::with_password_encoded(text)) else { return };
+        let Ok(url) = url::Url::parse(&database_url::with_password_encoded(text)) else { return };
         let decode = |written: &str| percent_decode_str(written).decode_utf8_lossy().into_owned();
         let mut candidates = Vec::new();
         match url.password() {

@@ -62,6 +62,8 @@ pub fn summary(state: &AdminState) -> Value {
         .iter()
         .enumerate()
         .map(|(index, route)| upstream_status(route, snapshot.upstream_catalog(index)));
+    let store_error =
+        snapshot.runtime.accounts.as_ref().map(|accounts| accounts.store.last_error.load_full());
     json!({
         "version": env!("CARGO_PKG_VERSION"),
         "started": timestamp(state.started),
@@ -70,6 +72,8 @@ pub fn summary(state: &AdminState) -> Value {
         "calls_in_flight": gateway.capacity.in_flight.get(),
         "redis": gateway.cluster.redis_is_up().map(|up| if up { "up" } else { "down" }),
         "redis_error": gateway.cluster.redis_error().map(|error| secrets::mask(&error).into_owned()),
+        "store": store_error.as_ref().map(|error| if error.is_none() { "up" } else { "down" }),
+        "store_error": store_error.flatten().map(|error| secrets::mask(&error).into_owned()),
         "catalog_version": snapshot.version,
         "reload": state.last_reload.load().as_deref(),
         "upstreams": upstreams.collect::<Value>(),

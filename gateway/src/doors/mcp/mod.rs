@@ -14,6 +14,7 @@ pub(super) mod legacy_sse;
 mod messages;
 mod questions;
 mod sessions;
+pub mod standard_streams;
 mod stdio;
 pub(super) mod streamable_http;
 

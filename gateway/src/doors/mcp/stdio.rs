@@ -1,6 +1,5 @@
 //! `serve --stdio`: one local client, who needs no sign-in and calls as `anonymous`.
 
-use std::io::{Read, Write};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,12 +8,13 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::door::McpDoor;
 use super::duplex::DuplexConnection;
+use super::standard_streams::{read_stdin, write_stdout};
 use crate::call::{Caller, Failure};
 use crate::doors::body;
 use crate::doors::refusal::Refusal;
 use crate::memory::Overflow;
-use crate::wire::json::{Json, Rope};
-use crate::wire::lines::{self, Line, LineBuffer, SkippedText};
+use crate::wire::json::Json;
+use crate::wire::lines::{self, Line, SkippedText};
 
 /// How long closing waits for the client to read the last messages.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
@@ -85,31 +85,5 @@ impl StdioTransport {
         self.connection.close();
         drop(self.connection);
         let _ = tokio::time::timeout(FLUSH_TIMEOUT, self.written).await;
-    }
-}
-
-/// Sends each line of standard input to `lines`, and stops early if the receiver is dropped.
-fn read_stdin(limit: usize, lines: &mpsc::Sender<Line>) -> Option<()> {
-    let mut input = std::io::stdin().lock();
-    let mut buffer = vec![0; 64 << 10];
-    let mut line_buffer = LineBuffer::new(limit, None);
-    while let Ok(count @ 1..) = input.read(&mut buffer) {
-        let mut chunk = &buffer[..count];
-        while !chunk.is_empty() {
-            if let Some(line) = line_buffer.next_line(&mut chunk) {
-                lines.blocking_send(line).ok()?;
-            }
-        }
-    }
-    lines.blocking_send(line_buffer.finish()).ok()
-}
-
-fn write_stdout(mut messages: mpsc::Receiver<Rope>) {
-    while let Some(message) = messages.blocking_recv() {
-        let mut output = std::io::stdout().lock();
-        let written = message.into_one_line().try_for_each(|piece| output.write_all(&piece));
-        if written.and_then(|()| output.write_all(b"\n")).is_err() {
-            return;
-        }
     }
 }

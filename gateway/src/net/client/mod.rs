@@ -27,7 +27,7 @@ use tower::{ServiceBuilder, ServiceExt};
 use url::Url;
 
 pub use address::{Address, proxy_for};
-pub use error::{ReadError, SendError};
+pub use error::{ReadError, SendError, describe};
 pub use response::{HttpResponse, retry_after};
 
 use super::body::{RopeBody, Upload};
@@ -40,7 +40,7 @@ use crate::util::backoff::Backoff;
 use crate::wire::json::Rope;
 use address::{CONNECT_TIMEOUT, PooledOrigin};
 use early_reply::ReadsEarlyReply;
-use error::{describe, was_not_processed};
+use error::was_not_processed;
 use pool::{PooledBody, PooledConnection};
 use resend_queue::ResendQueue;
 
@@ -55,7 +55,7 @@ const MAX_RESEND_DELAY: Duration = Duration::from_secs(2);
 /// single HTTP/2 connection will serve them all.
 const MAX_HANDSHAKES: usize = 256;
 const MAX_REDIRECTS: usize = 5;
-const DEFAULT_USER_AGENT: HeaderValue =
+pub const DEFAULT_USER_AGENT: HeaderValue =
     HeaderValue::from_static(concat!("trunkline/", env!("CARGO_PKG_VERSION")));
 pub const JSON: HeaderValue = HeaderValue::from_static("application/json");
 
@@ -294,17 +294,32 @@ impl HttpClient {
         timeout: Duration,
         max_size: usize,
     ) -> Result<(StatusCode, Bytes), String> {
+        self.exchange(url, headers, body, timeout, max_size).await.map_err(|error| error.cause)
+    }
+
+    /// As `fetch`, with an error that says whether the service may have acted.
+    pub async fn exchange(
+        &self,
+        url: &Url,
+        headers: &HeaderMap,
+        body: Option<Bytes>,
+        timeout: Duration,
+        max_size: usize,
+    ) -> Result<(StatusCode, Bytes), SendError> {
         let method = if body.is_some() { Method::POST } else { Method::GET };
+        let unanswered = |cause| SendError { may_have_run: true, cause, is_out_of_files: false };
         let exchange = async {
-            let sent = self
-                .send(method, &Address::new(url.clone()), || headers.clone(), body.unwrap_or_default().into())
-                .await;
-            let mut response = sent.map_err(|error| error.cause)?;
-            Ok((response.status, response.bytes(max_size).await.map_err(|error| error.to_string())?))
+            let address = Address::new(url.clone());
+            let mut response =
+                self.send(method, &address, || headers.clone(), body.unwrap_or_default().into()).await?;
+            Ok((
+                response.status,
+                response.bytes(max_size).await.map_err(|error| unanswered(error.to_string()))?,
+            ))
         };
         tokio::time::timeout(timeout, exchange)
             .await
-            .unwrap_or_else(|_| Err(format!("no answer within {timeout:?}")))
+            .unwrap_or_else(|_| Err(unanswered(format!("no answer within {timeout:?}"))))
     }
 }
 

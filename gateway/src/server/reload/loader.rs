@@ -77,7 +77,11 @@ impl ConfigLoader {
         }
         let tls =
             self.tls.clone().zip(listener_tls(&config)?).map(|(current, next)| TlsUpdate { current, next });
-        Ok(LoadedConfig { needs_restart: self.at_start.keys_changed_in(&config), config, tls })
+        let mut needs_restart = self.at_start.keys_changed_in(&config);
+        if current.needs_store() && current.store() != config.store() {
+            needs_restart.push("store");
+        }
+        Ok(LoadedConfig { needs_restart, config, tls })
     }
 }
 

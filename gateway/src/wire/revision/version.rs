@@ -54,6 +54,11 @@ impl Revision {
         Revision::ALL.into_iter().find(|revision| revision.name() == name)
     }
 
+    /// The name of the revision that a stateless request states in its `_meta`.
+    pub fn stated_in(params: &Object) -> Option<String> {
+        params.get("_meta")?.string(meta::VERSION)
+    }
+
     /// Whether this revision starts with `initialize`, lets a server send requests, and cancels by notification. A
     /// revision without sessions is called stateless.
     pub fn has_sessions(self) -> bool {

@@ -1,4 +1,4 @@
-//! Redis URLs as people write them: with a generated password pasted in as it is.
+//! Redis and PostgreSQL URLs as people write them: with a generated password pasted in as it is.
 
 use std::borrow::Cow;
 
@@ -7,9 +7,10 @@ use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 /// The characters that would end a URL's password early. `%` is not among them, so an encoded password stays as it is.
 const DELIMITERS: &AsciiSet = &CONTROLS.add(b'/').add(b'?').add(b'#').add(b'@').add(b'\\');
 
-/// Percent-encodes what stands between `redis://` or `rediss://` and the last `@`. Any other URL is left alone.
+/// Percent-encodes what stands between the scheme and the last `@`. A URL of any other kind is left alone.
 pub fn with_password_encoded(url: &str) -> Cow<'_, str> {
-    if let Some((scheme @ ("redis" | "rediss" | "valkey" | "valkeys"), rest)) = url.split_once("://")
+    if let Some((scheme @ ("redis" | "rediss" | "valkey" | "valkeys" | "postgres" | "postgresql"), rest)) =
+        url.split_once("://")
         && let Some((login, server)) = rest.rsplit_once('@')
     {
         return format!("{scheme}://{}@{server}", utf8_percent_encode(login, DELIMITERS)).into();

@@ -1,0 +1,95 @@
+//! The store together with this replica's cache of it.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+
+use super::cache::CredentialCache;
+use crate::store::changes::{self, ChangedRows};
+use crate::store::{Statement, Store, StoreError, sql};
+use crate::telemetry::now_ms;
+use crate::util::counter::Counter;
+
+/// The tables whose rows end at their `expires_at`.
+const EXPIRING_TABLES: [&str; 5] = ["grants", "api_keys", "sessions", "finished_flows", "changes"];
+/// An expired key is listed for this long, so that its owner can see why it stopped working.
+const EXPIRED_KEY_RETENTION_MS: i64 = 7 * 86_400_000;
+/// A user who has signed in this recently is kept, though they may have no other row yet.
+const NEW_USER_RETENTION_MS: i64 = 3_600_000;
+const MAX_USES_AT_ONCE: usize = 200;
+
+pub struct Accounts {
+    pub store: Store,
+    pub cache: CredentialCache,
+    /// Renewals of a provider's tokens. A drain waits for them, since an answer that isn't saved can't be had again.
+    pub renewals: Counter,
+    /// The last change that the cache has followed.
+    revision: AtomicI64,
+}
+
+impl Accounts {
+    pub fn new(store: Store) -> Arc<Accounts> {
+        Arc::new(Accounts {
+            store,
+            cache: CredentialCache::default(),
+            renewals: Counter::default(),
+            revision: 0.into(),
+        })
+    }
+
+    /// Commits a change that takes something away from the row with this id, or from this user. It holds at this
+    /// replica at once, and at the others when they next follow the changes.
+    pub async fn commit_change(&self, statements: Vec<Statement>, row_id: &str) -> Result<bool, StoreError> {
+        let is_committed = changes::commit_and_announce(&self.store, statements, row_id).await?;
+        if is_committed {
+            self.cache.forget(|id| id == row_id);
+        }
+        Ok(is_committed)
+    }
+
+    /// Drops from the cache what any replica or command has changed. Returns whether there was a change.
+    pub async fn follow_changes(&self) -> Result<bool, StoreError> {
+        let (revision, changed) = changes::since(&self.store, self.revision.load(Relaxed)).await?;
+        match changed {
+            ChangedRows::These(ids) if ids.is_empty() => return Ok(false),
+            ChangedRows::These(ids) => {
+                let ids: HashSet<String> = ids.into_iter().collect();
+                self.cache.forget(|id| ids.contains(id));
+            }
+            ChangedRows::Unknown => self.cache.forget(|_| true),
+        }
+        self.revision.store(revision, Relaxed);
+        Ok(true)
+    }
+
+    /// Writes when grants and keys were last used.
+    pub async fn record_uses(&self) -> Result<(), StoreError> {
+        loop {
+            let mut used = self.cache.take_used(MAX_USES_AT_ONCE);
+            if used.is_empty() {
+                return Ok(());
+            }
+            // Two replicas that lock rows in the same order can't deadlock.
+            used.sort();
+            let update = |(table, id): (&str, String)| {
+                sql(format!("UPDATE {table} SET last_used_at = $2 WHERE id = $1")).bind(id).bind(now_ms())
+            };
+            self.store.commit(used.into_iter().map(update).collect::<Vec<_>>()).await?;
+        }
+    }
+
+    /// Deletes what has expired, and then each user who has nothing left.
+    pub async fn purge(&self) -> Result<(), StoreError> {
+        let now = now_ms();
+        self.cache.forget_expired(now);
+        for table in EXPIRING_TABLES {
+            let before = if table == "api_keys" { now - EXPIRED_KEY_RETENTION_MS } else { now };
+            self.store.query(sql(format!("DELETE FROM {table} WHERE expires_at < $1")).bind(before)).await?;
+        }
+        let delete = sql("DELETE FROM users WHERE checked_at < $1 \
+            AND NOT EXISTS (SELECT 1 FROM grants WHERE user_id = users.id) \
+            AND NOT EXISTS (SELECT 1 FROM api_keys WHERE user_id = users.id) \
+            AND NOT EXISTS (SELECT 1 FROM sessions WHERE user_id = users.id)");
+        self.store.query(delete.bind(now - NEW_USER_RETENTION_MS)).await.map(drop)
+    }
+}

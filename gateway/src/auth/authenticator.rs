@@ -1,0 +1,210 @@
+//! Decides which kind of credential a request has, and whose it is.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::HeaderMap;
+use http::header::AUTHORIZATION;
+use indexmap::IndexMap;
+
+use super::accounts::Accounts;
+use super::accounts::keys::KEY_PREFIX;
+use super::error::SignInError;
+use super::introspection::Introspector;
+use super::issued::{IssuedVerifier, is_own_secret};
+use super::jwt::JwtVerifier;
+use super::login::{Admission, Login};
+use crate::call::Caller;
+use crate::cluster::Sealer;
+use crate::config::{ApiKey, Auth, ConfigError, Settings};
+use crate::util::crypto::{hex, sha256};
+use crate::wire::json::Json;
+
+const API_KEY_HEADER: &str = "x-api-key";
+const MAX_TOKEN_LEN: usize = 32 << 10;
+
+/// Turns a request's credentials into a `Caller`, under one version of the config.
+pub struct Authenticator {
+    /// The caller of every request, if the config has no `auth`.
+    anonymous: Option<Arc<Caller>>,
+    /// Callers by the hex SHA-256 of their key, so that a look-up's timing says nothing about a key.
+    api_keys: HashMap<String, Arc<Caller>>,
+    tokens: JwtVerifier,
+    introspector: Option<Arc<Introspector>>,
+    pub login: Option<Arc<Login>>,
+    /// `None` until `use_store`, which a command that takes no tokens never calls.
+    issued: Option<IssuedVerifier>,
+}
+
+impl Authenticator {
+    /// Issuers' keys that `previous` fetched are kept, so a reload works while an issuer is down.
+    pub fn new(settings: &Settings, previous: Option<&Authenticator>) -> Result<Authenticator, ConfigError> {
+        let auth = settings.auth_config();
+        let anonymous = auth.is_none().then(|| Arc::new(Caller::anonymous()));
+        let empty = Auth::default();
+        let auth = auth.unwrap_or(&empty);
+        let mut api_keys = HashMap::new();
+        for key in &auth.api_keys {
+            let digest = key.key.as_ref().map(|key| hex(&sha256(key.expose().trim().as_bytes())));
+            let digest = digest.or_else(|| key.sha256.clone()).unwrap_or_default().to_lowercase();
+            if api_keys.insert(digest, Arc::new(api_key_caller(key, &auth.scope_implies))).is_some() {
+                return Err(ConfigError::new(format!("the key of `{}` is listed twice", key.sub))
+                    .under("api_keys")
+                    .under("auth"));
+            }
+        }
+        let under = |key: &'static str| move |why: String| ConfigError::new(why).under(key).under("auth");
+        let introspector = auth.introspection.as_ref().map(|it| Introspector::new(it, &auth.scope_implies));
+        let audience = settings.public_url.as_ref().map(|url| url.redacted().trim_end_matches('/').into());
+        let previous_login = previous.and_then(|previous| previous.login.as_deref());
+        let login =
+            auth.login.as_ref().map(|it| Login::new(auth, it, audience.unwrap_or_default(), previous_login));
+        Ok(Authenticator {
+            anonymous,
+            api_keys,
+            tokens: JwtVerifier::new(auth, previous.map(|previous| &previous.tokens))?,
+            introspector: introspector.transpose().map_err(under("introspection"))?.map(Arc::new),
+            login: login.transpose().map_err(under("login"))?.map(Arc::new),
+            issued: None,
+        })
+    }
+
+    /// Lets in the tokens and keys that the gateway has issued, if `auth` has it issue any.
+    pub fn use_store(&mut self, auth: &Auth, accounts: Arc<Accounts>, sealer: Arc<Sealer>) {
+        if auth.login.is_some() || auth.issued_keys.is_some() {
+            self.issued = Some(IssuedVerifier::new(auth, self.login.clone(), accounts, sealer));
+        }
+    }
+
+    /// Starts fetching the issuers' keys.
+    pub fn start(&self) {
+        self.tokens.start();
+        if let Some(login) = &self.login {
+            login.provider.start();
+        }
+    }
+
+    pub fn introspection_ttl(&self) -> Option<Duration> {
+        self.introspector.as_ref().map(|introspector| introspector.ttl())
+    }
+
+    /// Reads a token that was just issued into memory, so that it works even if the store goes down before its first use.
+    pub async fn preload(&self, token: &str) {
+        if let Some(issued) = &self.issued {
+            let _ = issued.load(token.as_bytes()).await;
+        }
+    }
+
+    pub async fn caller(&self, headers: &HeaderMap) -> Result<Arc<Caller>, SignInError> {
+        if let Some(anonymous) = &self.anonymous {
+            return Ok(anonymous.clone());
+        }
+        let mut authorizations = headers.get_all(AUTHORIZATION).into_iter();
+        let token = match (authorizations.next(), authorizations.next()) {
+            (Some(value), None) => bearer_token(value.as_bytes()),
+            (Some(_), Some(_)) => return Err(SignInError::MALFORMED),
+            (None, _) => None,
+        };
+        let token = match (token, headers.get(API_KEY_HEADER)) {
+            (Some(token), _) => token,
+            (None, Some(key))
+                if self.issued.is_some() && key.as_bytes().starts_with(KEY_PREFIX.as_bytes()) =>
+            {
+                key.as_bytes()
+            }
+            (None, Some(_)) if self.api_keys.is_empty() && self.issued.is_none() => {
+                return Err(SignInError::NO_API_KEYS);
+            }
+            (None, Some(key)) => {
+                return self.caller_with_key(key.as_bytes()).ok_or(SignInError::UNKNOWN_API_KEY);
+            }
+            (None, None) => return Err(SignInError::MISSING),
+        };
+        if token.len() > MAX_TOKEN_LEN {
+            return Err(SignInError::MALFORMED);
+        }
+        match self.remembered(token) {
+            Some(answer) => answer,
+            None => Box::pin(self.verify(token)).await,
+        }
+    }
+
+    /// The answer for a token or key that needs no signature checked and no question asked.
+    fn remembered(&self, token: &[u8]) -> Option<Result<Arc<Caller>, SignInError>> {
+        let issued = self.issued.as_ref().and_then(|issued| issued.cached(token));
+        issued
+            .or_else(|| self.tokens.cached(token).or_else(|| self.caller_with_key(token)).map(Ok))
+            .or_else(|| self.introspector.as_ref()?.cached(token))
+    }
+
+    async fn verify(&self, token: &[u8]) -> Result<Arc<Caller>, SignInError> {
+        if let Some(issued) = self.issued.as_ref().filter(|_| is_own_secret(token)) {
+            return issued.verify(token).await;
+        }
+        match (self.tokens.verify(token).await, &self.introspector) {
+            (Err(SignInError::MALFORMED | SignInError::UNKNOWN_ISSUER), Some(introspector))
+                if !is_own_secret(token) =>
+            {
+                introspector.verify(token).await
+            }
+            // A bearer token that is no JWT was probably meant as an API key.
+            (Err(SignInError::MALFORMED), _) if !self.api_keys.is_empty() => {
+                Err(SignInError::UNKNOWN_API_KEY)
+            }
+            (verified, _) => verified,
+        }
+    }
+
+    /// Whether these headers would sign in this caller, with the same claims, under the present config.
+    pub async fn is_still_valid(&self, caller: &Caller, headers: &HeaderMap) -> bool {
+        self.caller(headers).await.is_ok_and(|now| now.claims_digest() == caller.claims_digest())
+    }
+
+    fn caller_with_key(&self, key: &[u8]) -> Option<Arc<Caller>> {
+        if self.api_keys.is_empty() {
+            return None;
+        }
+        self.api_keys.get(&hex(&sha256(key))).cloned()
+    }
+
+    /// The caller that a token with these claims would be, for the command line.
+    pub fn caller_with_claims(&self, claims: &Json) -> Caller {
+        let signed_in_here = |login: &Arc<Login>| {
+            let mut claims = claims.object()?;
+            if claims.get("iss").is_none() && login.auth.jwt.is_empty() {
+                claims.set("iss", login.settings.issuer());
+            }
+            let scopes = Caller::new(claims.clone(), &login.auth.scope_implies).scopes;
+            let admission = Admission::of(&login.auth, &login.settings, &claims.into())?;
+            Some(if scopes.is_empty() {
+                admission.caller
+            } else {
+                admission.with_scopes(&login.auth, &scopes)
+            })
+        };
+        let is_jwt_issuer = |login: &&Arc<Login>| {
+            login.auth.jwt.iter().any(|it| claims.string("iss").as_ref() == Some(&it.issuer))
+        };
+        let login = self.login.as_ref().filter(|login| !is_jwt_issuer(login));
+        login.and_then(signed_in_here).unwrap_or_else(|| self.tokens.caller_with_claims(claims))
+    }
+
+    /// Drops cached tokens that are no longer valid.
+    pub fn forget_expired(&self) {
+        self.tokens.forget_expired();
+        if let Some(introspector) = &self.introspector {
+            introspector.forget_expired();
+        }
+    }
+}
+
+fn bearer_token(authorization: &[u8]) -> Option<&[u8]> {
+    let (scheme, token) = authorization.split_at_checked("Bearer ".len())?;
+    scheme.eq_ignore_ascii_case(b"Bearer ").then(|| token.trim_ascii())
+}
+
+fn api_key_caller(key: &ApiKey, scope_implies: &IndexMap<String, Vec<String>>) -> Caller {
+    let claims = Json::of(&key.claims).object().unwrap_or_default();
+    Caller::new(claims.with("iss", "api-key").with("sub", &*key.sub), scope_implies)
+}

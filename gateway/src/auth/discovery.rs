@@ -1,0 +1,82 @@
+//! Finds an issuer's metadata.
+
+use std::time::Duration;
+
+use http::HeaderMap;
+use url::Url;
+
+use crate::config::HttpUrl;
+use crate::net::client::HttpClient;
+use crate::wire::json::Json;
+
+const FETCH_TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_DOCUMENT_SIZE: usize = 1 << 20;
+
+/// Fetches the metadata by OpenID Connect discovery, or else by RFC 8414, and checks that it is this issuer's.
+pub async fn issuer_metadata(client: &HttpClient, issuer: &str) -> Result<Json, String> {
+    let url = issuer.parse::<HttpUrl>()?.0;
+    let path = url.path().trim_end_matches('/');
+    let url_of = |path: String| url.join(&path).map_err(|error| error.to_string());
+    let mut metadata = get_json(client, &url_of(format!("{path}/.well-known/openid-configuration"))?).await;
+    // For an issuer with no path, the last of these is the address that was tried first.
+    for name in ["oauth-authorization-server", "openid-configuration"].into_iter().take(if path.is_empty() {
+        1
+    } else {
+        2
+    }) {
+        if metadata.is_err()
+            && let Ok(found) = get_json(client, &url_of(format!("/.well-known/{name}{path}"))?).await
+        {
+            metadata = Ok(found);
+        }
+    }
+    let metadata = metadata?;
+    match metadata.string("issuer") {
+        Some(named) if named == issuer => Ok(metadata),
+        // Entra ID's `common` and `organizations` name a template, which no token has as its issuer.
+        Some(named) if named.contains("{tenantid}") => Err(format!(
+            "it stands for many tenants; name one, or add a `jwt` entry for each tenant, with its id in {named:?}"
+        )),
+        named => Err(format!(
+            "its metadata names the issuer {:?}; set `issuer` to exactly that",
+            named.unwrap_or_default()
+        )),
+    }
+}
+
+/// An endpoint in an issuer's metadata. Secrets go there, so it must be HTTPS, unless both are on loopback.
+pub fn endpoint(metadata: &Json, name: &str) -> Result<Url, String> {
+    let url = metadata.string(name).and_then(|text| text.parse::<HttpUrl>().ok());
+    let url = url.ok_or_else(|| format!("its metadata has no {name}"))?;
+    let issuer = metadata.string("issuer").and_then(|text| text.parse::<HttpUrl>().ok());
+    if url.0.scheme() == "https" || (url.is_loopback() && issuer.is_some_and(|issuer| issuer.is_loopback())) {
+        Ok(url.0)
+    } else {
+        Err(format!("its {name} is not https"))
+    }
+}
+
+/// The strings in a list of the metadata. `None` if it doesn't have that list.
+pub fn listed(metadata: &Json, name: &str) -> Option<Vec<String>> {
+    Some(metadata.get(name)?.items().filter_map(|item| item.as_str().map(String::from)).collect())
+}
+
+/// Whether the `iss` parameter that came with a code fits this issuer (RFC 9207). It may be missing only if the issuer
+/// doesn't promise it.
+pub fn is_answer_from(metadata: &Json, named_issuer: Option<&str>) -> bool {
+    match named_issuer {
+        Some(named) => metadata.get("issuer").is_some_and(|issuer| issuer.is_str(named)),
+        None => {
+            !metadata.get("authorization_response_iss_parameter_supported").is_some_and(|flag| flag.is_true())
+        }
+    }
+}
+
+pub async fn get_json(client: &HttpClient, url: &Url) -> Result<Json, String> {
+    match client.fetch(url, &HeaderMap::new(), None, FETCH_TIMEOUT, MAX_DOCUMENT_SIZE).await? {
+        (status, body) if status.is_success() => {
+            Json::parse(body).map_err(|_| format!("{} is not JSON", url.path()))
+        }
+        (status, _) => Err(format!("{} answered {status}", url.path())),
+    }
+}

@@ -1,0 +1,24 @@
+//! The console's addresses.
+
+use axum::Router;
+use axum::routing::{get, post};
+
+use super::{connections, keys, overview, sign_in};
+use crate::doors::state::DoorState;
+
+pub fn is_console_path(path: &str) -> bool {
+    path.strip_prefix("/console").is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+pub fn routes() -> Router<DoorState> {
+    Router::new()
+        .route("/console", get(overview::show))
+        .route("/console/", get(overview::show))
+        .route("/console/sign-in", get(sign_in::by_link).head(async || ()))
+        .route("/console/sign-out", post(sign_in::sign_out))
+        .route("/console/connections", get(connections::show))
+        .route("/console/clients/revoke", post(connections::revoke_client))
+        .route("/console/keys", get(keys::show).post(keys::create))
+        .route("/console/keys/revoke", post(keys::revoke))
+        .route("/console/users/revoke", post(keys::revoke_user))
+}

@@ -1,0 +1,179 @@
+//! Who is looking at the console.
+
+use std::sync::Arc;
+
+use axum::extract::{FromRequest, FromRequestParts, Request};
+use http::request::Parts;
+use http::{Method, StatusCode};
+
+use super::error::{Diverted, OrUnavailable};
+use crate::auth::accounts::sessions::{self, OPERATOR, SessionHolder};
+use crate::auth::accounts::{Accounts, users};
+use crate::auth::login::flow::FlowPurpose;
+use crate::auth::login::recheck::recheck;
+use crate::auth::login::{FormParams, label_of};
+use crate::call::Caller;
+use crate::doors::oauth::{SESSION_COOKIE, start_flow};
+use crate::doors::pages::{CookieChanges, Notice, Site, read_form, redirect};
+use crate::doors::state::DoorState;
+use crate::expr::Scope;
+use crate::telemetry::{millis, now_ms};
+use crate::util::crypto::{are_equal_secrets, hex, sha256};
+use crate::wire::json::Object;
+
+/// A longer address is not kept through a sign-in, since it goes into a cookie.
+const MAX_RETURN_PATH_LEN: usize = 1024;
+
+pub struct Viewer {
+    pub site: Site,
+    pub accounts: Arc<Accounts>,
+    pub caller: Caller,
+    pub is_admin: bool,
+    /// They signed in at the provider, rather than by a link.
+    pub has_account: bool,
+    /// The secret in their cookie. `None` where the console is open.
+    pub session: Option<String>,
+}
+
+impl Viewer {
+    pub fn user_id(&self) -> String {
+        users::id_of(&self.caller.id)
+    }
+
+    pub fn label(&self) -> String {
+        label_of(&self.caller)
+    }
+
+    /// What a form must hold. Another site can make the browser send the cookie, but can't read it to compute this.
+    pub fn csrf_token(&self) -> Option<String> {
+        self.session.as_ref().map(|secret| hex(&sha256(format!("csrf {secret}").as_bytes())))
+    }
+
+    pub fn forbidden(&self, advice: &str) -> Diverted {
+        let notice = Notice::new(StatusCode::FORBIDDEN, "That is not allowed", advice);
+        Diverted::to(&self.site, notice.leading_to("Back to the console", "/console"))
+    }
+}
+
+impl FromRequestParts<DoorState> for Viewer {
+    type Rejection = Diverted;
+
+    async fn from_request_parts(head: &mut Parts, doors: &DoorState) -> Result<Viewer, Diverted> {
+        let Ok(site) = Site::from_request_parts(head, doors).await;
+        let accounts =
+            site.snapshot.runtime.accounts.clone().ok_or_else(|| Diverted::to(&site, Notice::not_found()))?;
+        let secret = CookieChanges::of(&site).get(SESSION_COOKIE).map(String::from);
+        let holder = match &secret {
+            Some(secret) => sessions::holder_of(&accounts.store, secret).await.or_unavailable(&site)?,
+            None => None,
+        };
+        let caller = match &holder {
+            Some(holder) => caller_of(&site, holder).await?,
+            None => None,
+        };
+        let Some(caller) = caller else {
+            if is_open(&site) {
+                return Ok(Viewer {
+                    site,
+                    accounts,
+                    caller: Caller::anonymous(),
+                    is_admin: true,
+                    has_account: false,
+                    session: None,
+                });
+            }
+            return Err(ask_to_sign_in(&site, head).await);
+        };
+        let admins = site.settings().console.as_ref().and_then(|console| console.admins.as_ref());
+        let variables = Scope { caller: Some(&caller.claims), ..Scope::default() };
+        let is_admin = matches!(holder, Some(SessionHolder::Operator))
+            || admins.is_some_and(|admins| admins.test(&variables) == Ok(true));
+        let has_account = matches!(holder, Some(SessionHolder::User(_)));
+        Ok(Viewer { site, accounts, caller, is_admin, has_account, session: secret })
+    }
+}
+
+/// Only this machine can reach such a gateway, and it lets everyone here call everything.
+fn is_open(site: &Site) -> bool {
+    let settings = site.settings();
+    settings.auth_config().is_none()
+        && settings.public_url.is_none()
+        && site.doors.address.socket.ip().is_loopback()
+}
+
+/// `None` if the session's user may no longer sign in.
+async fn caller_of(site: &Site, holder: &SessionHolder) -> Result<Option<Caller>, Diverted> {
+    let user_id = match holder {
+        SessionHolder::User(user_id) => user_id,
+        SessionHolder::Claims(claims) => {
+            return Ok(Some(site.snapshot.runtime.authenticator.caller_with_claims(claims)));
+        }
+        SessionHolder::Operator => {
+            let claims = Object::new().with("iss", "console").with("sub", OPERATOR);
+            return Ok(Some(Caller::new(claims, &Default::default())));
+        }
+    };
+    let Some(server) = site.authorization_server() else { return Ok(None) };
+    let mut stored = users::load(&server.accounts.store, user_id).await.or_unavailable(site)?;
+    if stored
+        .as_ref()
+        .is_some_and(|stored| stored.checked_at + millis(server.login.settings.token_ttl.0) <= now_ms())
+    {
+        let rechecked = recheck(&server.login, &server.accounts, user_id).await;
+        stored = rechecked.map_err(|error| Diverted::to(site, Notice::unavailable(error.description)))?;
+    }
+    let admission = stored.and_then(|stored| server.login.admit(user_id, &stored.user.claims.merged()));
+    Ok(admission.map(|admission| admission.caller))
+}
+
+async fn ask_to_sign_in(site: &Site, head: &Parts) -> Diverted {
+    let Some(server) = site.authorization_server() else {
+        let advice =
+            "Run `trunkline console` where the gateway's config is, and open the link that it prints.";
+        return Diverted::to(site, Notice::new(StatusCode::UNAUTHORIZED, "Sign in to the console", advice));
+    };
+    if head.method != Method::GET {
+        let notice = Notice::new(
+            StatusCode::UNAUTHORIZED,
+            "You are signed out",
+            "Nothing was changed. Sign in, and try again.",
+        );
+        return Diverted::to(site, notice.leading_to("Sign in", "/console"));
+    }
+    // The router has matched this path, so it is the console's own, and no parameter can make it another site's.
+    let path =
+        head.uri.path_and_query().map(|path| path.as_str()).filter(|path| path.len() <= MAX_RETURN_PATH_LEN);
+    let path = path.unwrap_or("/console");
+    // The provider will call back at the gateway's own URL, so that is where the cookies must be.
+    if site.visited_url() != site.url {
+        return Diverted(Box::new(redirect(&format!("{}{path}", site.url))));
+    }
+    Diverted(Box::new(start_flow(site, &server, FlowPurpose::Console(path.into())).await))
+}
+
+/// A form that a viewer has posted from one of the console's own pages.
+pub struct ConsoleForm {
+    pub viewer: Viewer,
+    pub fields: FormParams,
+}
+
+impl FromRequest<DoorState> for ConsoleForm {
+    type Rejection = Diverted;
+
+    async fn from_request(request: Request, doors: &DoorState) -> Result<ConsoleForm, Diverted> {
+        let (mut head, body) = request.into_parts();
+        let viewer = Viewer::from_request_parts(&mut head, doors).await?;
+        let is_genuine = |fields: &FormParams| {
+            viewer
+                .csrf_token()
+                .zip(fields.only("csrf"))
+                .is_some_and(|(expected, sent)| are_equal_secrets(&expected, sent))
+        };
+        match read_form(&viewer.site, body).await.filter(is_genuine) {
+            Some(fields) => Ok(ConsoleForm { viewer, fields }),
+            None => Err(viewer.forbidden(
+                "The form is out of date, so nothing was changed. Reload the page, and try again.",
+            )),
+        }
+    }
+}

@@ -1,0 +1,12 @@
+// Conveniences only: every page works without this script.
+/* global document, navigator */
+
+for (const button of document.querySelectorAll('button.copy')) {
+  // A browser offers the clipboard only on HTTPS and on loopback.
+  button.hidden = !navigator.clipboard;
+  button.addEventListener('click', async () => {
+    await navigator.clipboard.writeText(button.parentElement.querySelector('code').textContent);
+    button.textContent = 'Copied';
+    setTimeout(() => (button.textContent = 'Copy'), 2000);
+  });
+}

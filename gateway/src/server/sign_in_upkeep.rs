@@ -1,0 +1,116 @@
+//! The background work of sign-in: following the store's changes, and tidying it. While no store is open and
+//! introspection is off, these tasks only wait for a reload.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use tokio::time::{Instant, sleep};
+
+use crate::auth::accounts::{Accounts, users};
+use crate::auth::login::Login;
+use crate::auth::login::recheck::recheck;
+use crate::doors::ListenerAddress;
+use crate::gateway::Gateway;
+use crate::snapshot::RuntimeConfig;
+use crate::store::{self, StoreError};
+use crate::telemetry::metrics::METRICS;
+use crate::telemetry::{millis, now_ms};
+
+/// How often the store is asked for changes. A revocation must reach every replica within 5 s.
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
+const TIDY_INTERVAL: Duration = Duration::from_secs(1);
+const PURGE_INTERVAL: Duration = Duration::from_secs(60);
+/// How many owners of keys one replica asks the provider about at once.
+const MAX_CHECKS_AT_ONCE: i64 = 16;
+
+pub async fn run(gateway: Arc<Gateway>) {
+    tokio::join!(follow_changes(&gateway), tidy(&gateway), recheck_opaque_tokens(&gateway));
+}
+
+/// What `pick` finds in the config in force, as soon as it finds anything.
+async fn once_configured<T>(gateway: &Gateway, pick: impl Fn(&RuntimeConfig) -> Option<T>) -> T {
+    let mut changes = gateway.subscribe();
+    loop {
+        if let Some(found) = pick(&gateway.snapshot().runtime) {
+            return found;
+        }
+        let _ = changes.recv().await;
+    }
+}
+
+async fn follow_changes(gateway: &Gateway) {
+    loop {
+        let accounts = once_configured(gateway, |runtime| runtime.accounts.clone()).await;
+        let followed = accounts.follow_changes().await;
+        if followed.as_ref().is_ok_and(|has_changed| *has_changed) {
+            gateway.announce_sign_ins_changed();
+        }
+        METRICS.store_up.with_label_values::<&str>(&[]).set(followed.is_ok().into());
+        let error = followed.err().map(|error| Arc::new(error.0));
+        match (accounts.store.last_error.swap(error.clone()), error) {
+            (None, Some(error)) => tracing::warn!(
+                "the store can't be reached, so only those who are signed in are served: {error}"
+            ),
+            (Some(_), None) => tracing::info!("the store answers again"),
+            _ => {}
+        }
+        sleep(POLL_INTERVAL).await;
+    }
+}
+
+async fn tidy(gateway: &Gateway) {
+    let mut next_purge = Instant::now();
+    loop {
+        let pick =
+            |runtime: &RuntimeConfig| Some((runtime.accounts.clone()?, runtime.authenticator.login.clone()));
+        let (accounts, login) = once_configured(gateway, pick).await;
+        // An error here is the store's, which `follow_changes` reports.
+        let _ = accounts.record_uses().await;
+        if Instant::now() >= next_purge {
+            next_purge = Instant::now() + PURGE_INTERVAL;
+            let _ = accounts.purge().await;
+        }
+        let has_more = match login {
+            Some(login) => check_key_owners(&login, &accounts).await.unwrap_or(false),
+            None => false,
+        };
+        if !has_more {
+            sleep(TIDY_INTERVAL).await;
+        }
+    }
+}
+
+/// A key is never refreshed, so its owner is checked on a timer: before `token_ttl` has passed since the last check,
+/// and sooner after a failure. Returns whether more owners may be due.
+async fn check_key_owners(login: &Arc<Login>, accounts: &Arc<Accounts>) -> Result<bool, StoreError> {
+    if login.auth.issued_keys.as_ref().is_none_or(|keys| keys.personal.is_none()) {
+        return Ok(false);
+    }
+    let (now, ttl) = (now_ms(), millis(login.settings.token_ttl.0));
+    let due = users::take_key_owners_to_check(
+        &accounts.store,
+        now - ttl * 3 / 4,
+        now + ttl / 10,
+        MAX_CHECKS_AT_ONCE,
+    )
+    .await?;
+    let checks = join_all(due.iter().map(|user_id| recheck(login, accounts, user_id))).await;
+    Ok(!checks.is_empty() && checks.iter().all(Result::is_ok))
+}
+
+/// Nothing tells the gateway when an opaque token is revoked, so open streams ask again as often as answers expire.
+async fn recheck_opaque_tokens(gateway: &Gateway) {
+    loop {
+        sleep(once_configured(gateway, |runtime| runtime.authenticator.introspection_ttl()).await).await;
+        gateway.announce_sign_ins_changed();
+    }
+}
+
+/// Notes in the store where the gateway serves, for `trunkline console`.
+pub async fn record_address(gateway: Arc<Gateway>, address: ListenerAddress) {
+    let accounts = once_configured(&gateway, |runtime| runtime.accounts.clone()).await;
+    while store::set_served_url(&accounts.store, &address.url()).await.is_err() {
+        sleep(TIDY_INTERVAL).await;
+    }
+}
