@@ -2,6 +2,7 @@
 #   docker build -f deploy/Dockerfile -t trunkline:0.1.0 .
 #   docker build -f deploy/Dockerfile -t trunkline:0.1.0-stdio --target stdio .
 
+# SQLite, the allocator and the TLS library are built from C, so this image must have a C compiler.
 FROM rust:1.95-bookworm AS build
 WORKDIR /src
 COPY . .

@@ -1,4 +1,4 @@
-# The gateway, with Prometheus and Grafana set up to watch it. See docs/deployment.md.
+# The gateway and its PostgreSQL store, with Prometheus and Grafana set up to watch it. See docs/deployment.md.
 # Ports are published on loopback only: the status page, Prometheus and Grafana have no sign-in.
 name: trunkline
 
@@ -11,6 +11,11 @@ services:
       target: gateway
     environment:
       TRUNKLINE_API_KEY: ${TRUNKLINE_API_KEY:?choose a key for callers, as with openssl rand -hex 24}
+      TRUNKLINE_CLUSTER_SECRET: ${TRUNKLINE_CLUSTER_SECRET:?choose a secret that seals the store, as with openssl rand -hex 24, and keep it in deploy/compose/.env}
+      POSTGRES_PASSWORD: &postgres-password ${POSTGRES_PASSWORD:?choose a password for the store, as with openssl rand -hex 24, and keep it in deploy/compose/.env}
+    depends_on:
+      # The gateway doesn't start without its store.
+      postgres: {condition: service_healthy}
     ports:
       - 127.0.0.1:8080:8080
       - 127.0.0.1:8081:8081
@@ -24,6 +29,23 @@ services:
     security_opt: ["no-new-privileges:true"]
     # Longer than limits.drain.
     stop_grace_period: 70s
+    restart: unless-stopped
+
+  # It publishes no port: only the services here reach it.
+  postgres:
+    image: postgres:17
+    environment:
+      POSTGRES_USER: trunkline
+      POSTGRES_DB: trunkline
+      # Read only when the volume is new.
+      POSTGRES_PASSWORD: *postgres-password
+    volumes:
+      - postgres:/var/lib/postgresql/data
+    healthcheck:
+      # Over TCP, since the server that sets up a new volume answers on its socket and then stops.
+      test: [CMD, pg_isready, --host=127.0.0.1, --username=trunkline]
+      interval: 2s
+      retries: 30
     restart: unless-stopped
 
   prometheus:
@@ -53,4 +75,5 @@ services:
 
 volumes:
   state:
+  postgres:
   prometheus:

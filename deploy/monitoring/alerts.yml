@@ -198,6 +198,36 @@ groups:
             replica that began them. The status page says why: Redis is out of reach, or refuses writes or scripts,
             as when it is full or demoted. The gateway reconnects by itself.
 
+      - alert: TrunklineStoreDown
+        expr: trunkline_store_up == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} can't reach its store"
+          description: >-
+            Those who are signed in carry on, but nobody can sign in or refresh a token, and this replica learns of
+            no revocation. The status page says why: check PostgreSQL and the way to it, or SQLite's disk.
+            The gateway reconnects by itself, but a replica that restarts now won't start.
+
+      - alert: TrunklineSignInsFailing
+        # A share leaves out what is the user's or the client's doing, such as `access_denied` and `invalid_grant`.
+        expr: >-
+          label_replace(
+          sum by (job, namespace) (rate(trunkline_sign_ins_total{result=~"server_error|temporarily_unavailable"}[5m]))
+          / sum by (job, namespace) (rate(trunkline_sign_ins_total{result=~"ok|server_error|temporarily_unavailable"}[5m])),
+          "step", "sign-ins", "", "") > 0.25
+          or label_replace(
+          sum by (job, namespace) (rate(trunkline_token_requests_total{result=~"server_error|temporarily_unavailable"}[5m]))
+          / sum by (job, namespace) (rate(trunkline_token_requests_total{result=~"ok|server_error|temporarily_unavailable"}[5m])),
+          "step", "token requests", "", "") > 0.25
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of {{ $labels.step }} fail through the gateway's or the provider's fault"
+          description: >-
+            Clients stop working as their tokens expire. For `temporarily_unavailable`, the provider or the store is
+            down. For `server_error`, the log has the provider's answer; suspect an expired `auth.login.client_secret`.
+
       - alert: TrunklineOutOfFiles
         expr: process_open_fds / process_max_fds > 0.8 and on (job, instance) trunkline_build_info
         for: 5m

@@ -417,6 +417,66 @@ tests:
     promql_expr_test:
       - *never
 
+  - name: TrunklineStoreDown fires when a replica can't reach the store
+    interval: 1m
+    input_series:
+      - *alive
+      - {series: 'trunkline_store_up{instance="a"}', values: 0x20 1x19}
+      - {series: 'trunkline_store_up{instance="b"}', values: 1x40}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 5m
+        exp_samples:
+          - {labels: '{alertname="TrunklineStoreDown", instance="a"}', value: 1}
+      - {expr: *firing, eval_time: 22m, exp_samples: []}
+
+  - name: TrunklineStoreDown stays quiet for a failover
+    interval: 1m
+    input_series:
+      - *alive
+      - {series: 'trunkline_store_up{instance="a"}', values: 1x10 0 1x28}
+    promql_expr_test:
+      - *never
+
+  - name: TrunklineSignInsFailing fires when the provider refuses the gateway, however well refreshes go
+    interval: 1m
+    input_series:
+      - *alive
+      - {series: 'trunkline_sign_ins_total{result="server_error"}', values: 0+1x20 20x19}
+      - {series: 'trunkline_token_requests_total{result="ok"}', values: 0+100x40}
+    promql_expr_test:
+      - expr: &steps count by (alertname, step) (ALERTS{alertstate="firing"})
+        eval_time: 15m
+        exp_samples:
+          - {labels: '{alertname="TrunklineSignInsFailing", step="sign-ins"}', value: 1}
+      - {expr: *firing, eval_time: 30m, exp_samples: []}
+
+  - name: TrunklineSignInsFailing fires when refreshes fail, even beside a flood of bad ones
+    interval: 1m
+    input_series:
+      - *alive
+      - {series: 'trunkline_token_requests_total{result="temporarily_unavailable"}', values: 0+5x40}
+      - {series: 'trunkline_token_requests_total{result="ok"}', values: 0+5x40}
+      - {series: 'trunkline_token_requests_total{result="invalid_grant"}', values: 0+6000x40}
+    promql_expr_test:
+      - expr: *steps
+        eval_time: 15m
+        exp_samples:
+          - {labels: '{alertname="TrunklineSignInsFailing", step="token requests"}', value: 1}
+
+  - name: TrunklineSignInsFailing stays quiet for users who are refused, clients with stale tokens, and a blip
+    interval: 1m
+    input_series:
+      - *alive
+      - {series: 'trunkline_sign_ins_total{result="access_denied"}', values: 0+20x40}
+      - {series: 'trunkline_sign_ins_total{result="invalid_request"}', values: 0+20x40}
+      - {series: 'trunkline_sign_ins_total{result="temporarily_unavailable"}', values: 0x10 5 10x28}
+      - {series: 'trunkline_token_requests_total{result="ok"}', values: 0+20x40}
+      - {series: 'trunkline_token_requests_total{result="invalid_grant"}', values: 0+600x40}
+      - {series: 'trunkline_token_requests_total{result="temporarily_unavailable"}', values: 0+1x40}
+    promql_expr_test:
+      - *never
+
   - name: TrunklineOutOfFiles fires when descriptors stay scarce
     interval: 1m
     input_series:

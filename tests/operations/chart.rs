@@ -2,6 +2,7 @@
 
 use base64::prelude::*;
 
+use super::postgres::{PASSWORD, Postgres};
 use super::*;
 
 const CHART: &str = "deploy/helm/trunkline";
@@ -13,6 +14,10 @@ const EVERYTHING: [&str; 6] = [
     "--set-file",
     "monitoring.dashboard=deploy/monitoring/dashboard.json",
 ];
+const KEYS: &str =
+    "--set-literal=config=auth: {issued_keys: {}}\ncluster: {secret: '${TRUNKLINE_CLUSTER_SECRET}'}";
+const ONE_REPLICA: &str = "--set=replicas=1";
+const STORE: &str = "--set=store.url=postgres://db/trunkline";
 
 fn template(flags: &[&str]) -> Output {
     finish(program("bin/helm").args(["template", "edge", CHART]).args(flags))
@@ -71,6 +76,18 @@ impl Release {
         &self.pod()["spec"]["containers"][0]
     }
 
+    fn strategy(&self) -> &Value {
+        &self.find("Deployment", "")["spec"]["strategy"]
+    }
+
+    fn state_volume(&self) -> &Value {
+        items(&self.pod()["spec"]["volumes"]).iter().find(|volume| volume["name"] == "state").unwrap()
+    }
+
+    fn has(&self, kind: &str) -> bool {
+        self.0.iter().any(|it| it["kind"] == kind)
+    }
+
     fn config(&self) -> &str {
         text(&self.find("ConfigMap", "")["data"]["trunkline.yaml"])
     }
@@ -96,16 +113,24 @@ fn selects(selector: &Value, object: &Value) -> bool {
 #[test]
 fn the_chart_lints_and_its_manifests_and_config_are_valid() {
     let folder = Setup::empty();
-    for (name, flags) in [("default.yaml", &[][..]), ("everything.yaml", &EVERYTHING)] {
+    let releases =
+        [("default.yaml", &[][..]), ("everything.yaml", &EVERYTHING), ("sqlite.yaml", &[KEYS, ONE_REPLICA])];
+    for (name, flags) in releases {
         finish(program("bin/helm").args(["lint", "--strict", CHART]).args(flags)).ok();
         folder.write(name, template(flags).ok());
         Release::render(flags).setup().run(&["check"]).ok();
     }
+    folder.write("own-secret.yaml", template(&[KEYS, "--set=store.existingSecret=db"]).ok());
     let mut validate = program("checks/bin/kubernetes-validate");
-    let report =
-        finish(validate.args(["--strict", "default.yaml", "everything.yaml"]).current_dir(folder.path("")));
+    let report = finish(
+        validate
+            .args(["--strict", "own-secret.yaml"])
+            .args(releases.map(|(name, _)| name))
+            .current_dir(folder.path("")),
+    );
     // It only warns of a kind that it has no schema for.
-    let kinds = "configmap deployment horizontalpodautoscaler ingress poddisruptionbudget secret service";
+    let kinds = "configmap deployment horizontalpodautoscaler ingress persistentvolumeclaim poddisruptionbudget \
+                 secret service";
     for kind in kinds.split(' ') {
         assert_has(report.exits(0), format!("passed for resource {kind}/"));
     }
@@ -140,6 +165,11 @@ fn the_parts_of_a_release_fit_together() {
     assert!(selects(&release.find("PodDisruptionBudget", "")["spec"]["selector"]["matchLabels"], pod));
     assert_eq!([&public["spec"]["type"], &admin["spec"]["type"]], ["LoadBalancer", "ClusterIP"]);
     assert!(items(&public["spec"]["ports"]).iter().all(|port| port["targetPort"] == "mcp"));
+
+    // Sign-in needs /oauth, /console and /.well-known as well as the doors.
+    let route = &release.find("Ingress", "")["spec"]["rules"][0]["http"]["paths"][0];
+    assert_eq!([&route["path"], &route["pathType"]], ["/", "Prefix"]);
+    assert_eq!(route["backend"]["service"]["name"], public["metadata"]["name"]);
 
     let monitor = &release.find("ServiceMonitor", "")["spec"];
     let selector = &monitor["selector"]["matchLabels"];
@@ -245,4 +275,106 @@ fn a_number_among_the_secrets_variables_or_files_keeps_its_digits_or_stops_the_i
             "secrets.PIN is a number",
         );
     }
+}
+
+#[test]
+fn replicas_share_the_store_whose_url_is_only_in_the_secret() {
+    let postgres = Postgres::new();
+    for value in ["store", "store.url"] {
+        let flag = format!("--set={value}={}", postgres.url());
+        assert_lacks(template(&[KEYS, &flag]).ok(), PASSWORD);
+        assert_eq!(Release::render(&[KEYS, &flag]).secret("TRUNKLINE_STORE_URL"), postgres.url());
+    }
+    let release = Release::render(&[KEYS, &format!("--set=store.url={}", postgres.url())]);
+    let replicas = [release.setup().serve(), release.setup().serve()];
+    assert!(accepts_key(&replicas[1], &issue_key(&replicas[0].setup)));
+
+    assert!(release.strategy()["rollingUpdate"].is_object() && !release.has("PersistentVolumeClaim"));
+    let moved = Release::render(&[KEYS, STORE]);
+    assert_ne!(release.pod()["metadata"], moved.pod()["metadata"], "a new URL must replace the pods");
+    assert_has(notes(&[KEYS, STORE]), "Keep a copy of TRUNKLINE_CLUSTER_SECRET");
+}
+
+#[test]
+fn the_stores_url_may_come_from_an_existing_secret_or_from_the_config() {
+    for (flag, key) in
+        [("--set=store.existingSecret=db", "url"), ("--set=store.existingSecret=db,store.key=uri", "uri")]
+    {
+        let release = Release::render(&[KEYS, flag]);
+        let variable =
+            json!({"name": "TRUNKLINE_STORE_URL", "valueFrom": {"secretKeyRef": {"name": "db", "key": key}}});
+        assert_eq!(release.container()["env"], json!([variable]));
+        assert_eq!(yaml(release.config())["store"], "${TRUNKLINE_STORE_URL}");
+    }
+    let own = format!("{KEYS}\nstore: postgres://trunkline:${{DB_PASSWORD}}@db/trunkline");
+    Release::render(&[&own, "--set=secrets.DB_PASSWORD=hush-hush"]).setup().run(&["check"]).ok();
+    let full_form = format!("{KEYS}\nstore: {{url: '${{TRUNKLINE_STORE_URL}}', tls: {{}}}}");
+    Release::render(&[&full_form, STORE]).setup().run(&["check"]).ok();
+
+    assert_has(template(&[&own, STORE]).exits(1), "doesn't use the chart's `store`");
+    let json =
+        r#"--set-literal=config={"auth": "none", "cluster": {"secret": "${TRUNKLINE_CLUSTER_SECRET}"}}"#;
+    assert_has(template(&[json, STORE]).exits(1), "doesn't use the chart's `store`");
+    assert_has(template(&[STORE, "--set=store.existingSecret=db"]).exits(1), "not both");
+    assert_has(template(&["--set=store.uri=postgres://db"]).exits(1), "but not uri");
+    assert_has(template(&["--set=store=db:5432"]).exits(1), "must be a URL");
+    assert_has(
+        template(&["--set=config=auth: none", ONE_REPLICA, STORE]).exits(1),
+        "TRUNKLINE_CLUSTER_SECRET",
+    );
+}
+
+#[test]
+fn several_replicas_on_sqlite_stop_the_install_with_the_fix() {
+    let config = |rest: &str| format!("--set-literal=config=cluster: {{secret: {SECRET}}}\n{rest}");
+    for (rest, feature) in [
+        ("auth: {login: {issuer: 'https://login.example.com', client_id: a}}", "auth.login"),
+        ("auth:\n  issued_keys:\n", "auth.issued_keys"),
+        ("auth: none\nconsole:\n", "console"),
+        ("auth: none\nconsole: {}\nstore:\n", "console"),
+    ] {
+        let refusal = template(&[&config(rest)]).exits(1);
+        for part in [&format!("config has {feature}, so"), "store.url", "replicas=1"] {
+            assert_has(&refusal, part);
+        }
+        let scaled = template(&[&config(rest), ONE_REPLICA, "--set=autoscaling.enabled=true"]);
+        assert_has(scaled.exits(1), "autoscaling.enabled=false");
+    }
+    let release =
+        Release::render(&[&config("auth: {login: null, jwt: []}\nupstreams: {console: {url: 'http://a'}}")]);
+    assert!(
+        release.strategy()["rollingUpdate"].is_object() && release.state_volume()["emptyDir"].is_object()
+    );
+
+    let unreadable = "--set-literal=config=// JSON\n{\"auth\": {\"issued_keys\": {}}}";
+    assert_has(notes(&[unreadable]), "seems to keep sign-ins or keys in SQLite");
+}
+
+#[test]
+fn one_replica_keeps_sqlite_on_a_volume_or_is_warned() {
+    let release = Release::render(&[KEYS, ONE_REPLICA, "--set=persistence.storageClass=fast"]);
+    let claim = release.find("PersistentVolumeClaim", "-state");
+    assert_eq!(release.state_volume()["persistentVolumeClaim"]["claimName"], claim["metadata"]["name"]);
+    assert_eq!(claim["metadata"]["annotations"]["helm.sh/resource-policy"], "keep");
+    assert_eq!(claim["spec"]["storageClassName"], "fast");
+    assert_eq!(*release.strategy(), json!({"type": "Recreate"}));
+    let mount = json!({"name": "state", "mountPath": "/var/lib/trunkline"});
+    assert!(items(&release.container()["volumeMounts"]).contains(&mount));
+    assert_lacks(notes(&[KEYS, ONE_REPLICA]), "WARNING");
+
+    let own = Release::render(&[KEYS, ONE_REPLICA, "--set=persistence.existingClaim=mine"]);
+    assert_eq!(own.state_volume()["persistentVolumeClaim"]["claimName"], "mine");
+    assert!(!own.has("PersistentVolumeClaim"));
+
+    let off = "--set=persistence.enabled=false";
+    let fleeting = Release::render(&[KEYS, ONE_REPLICA, off]);
+    assert!(fleeting.state_volume()["emptyDir"].is_object());
+    assert_eq!(fleeting.strategy()["type"], "Recreate");
+    assert_has(notes(&[KEYS, ONE_REPLICA, off]), "lost whenever the pod is replaced");
+
+    let elsewhere = format!("{KEYS}\nstate_dir: /tmp/state");
+    assert_has(template(&[&elsewhere, ONE_REPLICA]).exits(1), "outside the state volume");
+    template(&[&elsewhere, ONE_REPLICA, off]).ok();
+    template(&[&format!("{KEYS}\nstate_dir: /var/lib/trunkline"), ONE_REPLICA]).ok();
+    assert_has(template(&["--set=persistence.enabled=true"]).exits(1), "can't share the state volume");
 }

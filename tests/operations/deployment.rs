@@ -2,10 +2,20 @@
 
 use std::path::Path;
 
+use super::postgres::{PASSWORD, Postgres};
 use super::prometheus::Prometheus;
 use super::*;
 
 const KEY: &str = "an-api-key-for-the-tests-0123456789";
+
+const COMPOSE_SECRETS: [(&str, &str); 3] =
+    [("TRUNKLINE_API_KEY", KEY), ("TRUNKLINE_CLUSTER_SECRET", SECRET), ("POSTGRES_PASSWORD", PASSWORD)];
+
+/// Reads the Compose file with these variables changed, and without any `.env` of the developer's.
+fn compose_config(changes: &[(&str, &str)]) -> Output {
+    let args = ["-f", "deploy/compose/compose.yaml", "--env-file", "/dev/null", "config", "--format", "json"];
+    finish(program("bin/docker-compose").args(args).envs(COMPOSE_SECRETS).envs(changes.iter().copied()))
+}
 
 /// The list that follows an instruction's last use in the Dockerfile.
 fn docker_list(instruction: &str) -> Vec<String> {
@@ -17,6 +27,13 @@ fn docker_list(instruction: &str) -> Vec<String> {
 #[test]
 fn the_dockerfile_lints_and_its_command_and_health_check_work() {
     finish(program("checks/bin/hadolint").arg("deploy/Dockerfile")).ok();
+
+    let dockerfile = source("deploy/Dockerfile");
+    let builder = dockerfile.lines().find(|line| line.ends_with(" AS build")).unwrap();
+    assert!(
+        builder.starts_with("FROM rust:") && !builder.contains("slim"),
+        "it needs a C toolchain: {builder}"
+    );
 
     let setup = Setup::new("auth: none\nupstreams: {}").env("TRUNKLINE_CONFIG", CONFIG_FILE);
     let args = docker_list("CMD ").into_iter();
@@ -56,13 +73,11 @@ fn the_build_context_holds_all_that_the_build_reads() {
 
 #[test]
 fn the_compose_file_is_valid_mounts_real_files_and_publishes_only_on_loopback() {
-    let config = |key: &str| {
-        let args = ["-f", "deploy/compose/compose.yaml", "config", "--format", "json"];
-        finish(program("bin/docker-compose").args(args).env("TRUNKLINE_API_KEY", key))
-    };
-    assert_has(config("").exits(1), "choose a key");
+    for (name, _) in COMPOSE_SECRETS {
+        assert_has(compose_config(&[(name, "")]).exits(1), format!("{name} is missing a value: choose a"));
+    }
 
-    let services = parse(config(KEY).ok())["services"].take();
+    let services = parse(compose_config(&[]).ok())["services"].take();
     for service in services.as_object().unwrap().values() {
         assert!(items(&service["ports"]).iter().all(|port| port["host_ip"] == "127.0.0.1"), "{service}");
         for mount in items(&service["volumes"]).iter().filter(|mount| mount["type"] == "bind") {
@@ -87,11 +102,27 @@ fn the_compose_file_is_valid_mounts_real_files_and_publishes_only_on_loopback() 
 }
 
 #[test]
-fn the_compose_config_offers_prometheus_as_a_tool() {
-    let (_reserved, nothing) = vacant_address();
+fn the_compose_config_offers_prometheus_as_a_tool_and_keeps_keys_in_postgresql() {
+    let services = parse(compose_config(&[]).ok())["services"].take();
+    let (database, config) = (&services["postgres"], source("deploy/compose/config/trunkline.yaml"));
+    let login =
+        json!({"POSTGRES_USER": "trunkline", "POSTGRES_DB": "trunkline", "POSTGRES_PASSWORD": PASSWORD});
+    assert_eq!(database["environment"], login);
+    assert!(database["ports"].is_null() && database["volumes"][0]["type"] == "volume", "{database}");
+    assert_eq!(services["trunkline"]["depends_on"]["postgres"]["condition"], "service_healthy");
+    assert_has(&config, "${POSTGRES_ADDRESS:-postgres:5432}");
+
+    let (postgres, (_reserved, nothing)) = (Postgres::new(), vacant_address());
+    let check: Vec<_> = items(&database["healthcheck"]["test"]).iter().map(text).collect();
+    finish(postgres.command(check[1]).args(&check[2..]).args(["--port", postgres.port()])).ok();
+
     let prometheus = Prometheus::scraping(&nothing);
-    let setup = Setup::new(source("deploy/compose/config/trunkline.yaml")).env("TRUNKLINE_API_KEY", KEY);
-    let gateway = setup.env("PROMETHEUS_URL", &prometheus.url).serve();
+    let variables = services["trunkline"]["environment"].as_object().unwrap();
+    let setup =
+        variables.iter().fold(Setup::new(config), |setup, (name, value)| setup.env(name, text(value)));
+    let setup = setup.env("PROMETHEUS_URL", &prometheus.url).env("POSTGRES_ADDRESS", &postgres.address);
+    let gateway = setup.serve();
+    assert!(accepts_key(&gateway, &issue_key(&setup)));
     let call = post(format!("{}/v1/tools/metrics__query", gateway.url), json!({"expression": "6 * 7"}));
     let response = call.bearer_auth(KEY).fetch();
     assert_eq!(response.json()["structuredContent"]["result"][1], "42", "{}", response.text);
@@ -124,4 +155,24 @@ fn the_systemd_unit_starts_and_reloads_the_gateway() {
     let report = finish(Command::new("systemd-analyze").arg("verify").arg(setup.path("trunkline.service")));
     // An unknown key is only a warning.
     assert_lacks(report.exits(0), "trunkline.service");
+}
+
+#[test]
+fn under_the_units_and_the_images_variables_sqlite_and_its_secret_are_in_the_state_folder() {
+    let unit = source("deploy/systemd/trunkline.service");
+    assert_has(&unit, "\nStateDirectory=trunkline\n");
+    let variable = regex::Regex::new(r"\b(HOME|XDG_STATE_HOME)=/(\S+)").unwrap();
+    for file in [unit, source("deploy/Dockerfile")] {
+        let setup =
+            variable.captures_iter(&file).fold(Setup::new("auth: {issued_keys: {}}"), |setup, found| {
+                let folder = setup.path(&found[2]);
+                setup.env(&found[1], folder.to_str().unwrap())
+            });
+        let key = issue_key(&setup);
+        assert!(accepts_key(&setup.serve().restart(), &key));
+        for name in ["stores/*.db", "secret.v1"] {
+            let pattern = setup.path("var/lib/trunkline").join(name);
+            assert_eq!(glob::glob(pattern.to_str().unwrap()).unwrap().count(), 1, "{name}");
+        }
+    }
 }

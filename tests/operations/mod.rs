@@ -7,6 +7,7 @@ mod deployment;
 mod logs;
 mod metrics;
 mod monitoring;
+mod postgres;
 mod prometheus;
 mod proxy;
 mod status_page;
@@ -78,6 +79,41 @@ fn vacant_address() -> (Backend, String) {
     reservation.stop();
     let address = reservation.url.replace("http://", "");
     (reservation, address)
+}
+
+/// Makes a key in the config's store.
+#[track_caller]
+fn issue_key(setup: &Setup) -> String {
+    text(&parse(setup.run(&["key", "new", "--sub", "ci", "--json"]).ok())["key"]).to_owned()
+}
+
+fn accepts_key(gateway: &Gateway, key: &str) -> bool {
+    get(format!("{}/v1/tools", gateway.url)).bearer_auth(key).fetch().status == 200
+}
+
+/// A provider that serves its metadata and nothing else, and an `auth.login` value for it.
+fn provider() -> (Backend, String) {
+    let provider = Backend::new(|request, out| {
+        let issuer = format!("http://{}", request.header("host"));
+        let metadata = json!({
+            "issuer": issuer, "authorization_endpoint": format!("{issuer}/authorize"),
+            "token_endpoint": format!("{issuer}/token"), "jwks_uri": format!("{issuer}/keys"),
+        });
+        out.json(if request.path().starts_with("/.well-known/") { 200 } else { 503 }, metadata);
+    });
+    let login = format!("{{issuer: '{}', client_id: gateway, client_secret: hush-hush}}", provider.url);
+    (provider, login)
+}
+
+/// Begins a sign-in to the console, and comes back from the provider with `answer`, such as `code=1`.
+#[track_caller]
+fn return_from_provider(gateway_url: &str, answer: &str) -> Response {
+    let begun = get(format!("{gateway_url}/console")).fetch();
+    let location = url::Url::parse(begun.header("location")).expect(&begun.text);
+    let param = |name: &str| location.query_pairs().find(|(key, _)| key == name).unwrap().1;
+    let cookie = begun.header("set-cookie").split(';').next().unwrap();
+    let callback = format!("{}?{answer}&state={}", param("redirect_uri"), param("state"));
+    get(callback).header("cookie", cookie).fetch()
 }
 
 /// The log lines at a level, such as `warn`.

@@ -143,3 +143,21 @@ fn the_dashboard_keeps_to_built_in_panels_that_do_not_overlap() {
         }
     }
 }
+
+#[test]
+fn a_sign_in_is_counted_by_the_result_that_the_alert_looks_for() {
+    let (_provider, login) = provider();
+    let gateway = Gateway::serve(format!("auth: {{login: {login}}}"));
+    let rule = rules().into_iter().find(|rule| rule["alert"] == "TrunklineSignInsFailing").unwrap();
+    // The provider's answer, the result, and whether the alert counts it. The provider's token endpoint is down.
+    for (answer, result, is_failure) in [
+        ("error=access_denied", "access_denied", false),
+        ("error=unauthorized_client", "server_error", true),
+        ("code=1", "temporarily_unavailable", true),
+        ("no=code", "invalid_request", false),
+    ] {
+        return_from_provider(&gateway.url, answer);
+        assert_eq!(gateway.metric("trunkline_sign_ins_total", &[("result", result)]), 1.0, "{answer}");
+        assert_eq!(text(&rule["expr"]).contains(result), is_failure, "{result}");
+    }
+}

@@ -16,15 +16,20 @@ fn nginx_config(address: &str, gateway: &Gateway) -> String {
     )
 }
 
+fn start_nginx(address: &str, gateway: &Gateway) -> Process {
+    gateway.setup.write("nginx.conf", nginx_config(address, gateway));
+    let flags = ["-c", "nginx.conf", "-e", "stderr", "-p"];
+    let nginx = Process::start(program("bin/nginx").args(flags).arg(gateway.setup.path("")));
+    eventually("nginx to listen", || std::net::TcpStream::connect(address).is_ok());
+    nginx
+}
+
 #[test]
 fn addresses_that_the_gateway_hands_out_resolve_under_the_public_url() {
     let (server, (_reserved, address)) = (Mcp::new(MODERN), vacant_address());
     let public = format!("http://{address}/tools");
     let gateway = Gateway::serve(format!("public_url: {public}\n{AUTH}{}", upstream("a", &server.url, "")));
-    gateway.setup.write("nginx.conf", nginx_config(&address, &gateway));
-    let flags = ["-c", "nginx.conf", "-e", "stderr", "-p"];
-    let _nginx = Process::start(program("bin/nginx").args(flags).arg(gateway.setup.path("")));
-    eventually("nginx to listen", || std::net::TcpStream::connect(&address).is_ok());
+    let _nginx = start_nginx(&address, &gateway);
     let alice = token("alice");
 
     for (path, revision) in [("mcp", MODERN), ("mcp", LEGACY), ("sse", SSE_2024)] {
@@ -43,4 +48,18 @@ fn addresses_that_the_gateway_hands_out_resolve_under_the_public_url() {
     let challenge = refusal.header("www-authenticate");
     let metadata = challenge.split("resource_metadata=\"").nth(1).and_then(|rest| rest.split('"').next());
     assert_eq!(get(metadata.unwrap()).fetch().json()["resource"], format!("{public}/mcp"), "{challenge}");
+}
+
+#[test]
+fn a_client_finds_the_authorization_server_and_a_sign_in_comes_back_under_the_public_url() {
+    let ((_provider, login), (_reserved, address)) = (provider(), vacant_address());
+    let public = format!("http://{address}/tools");
+    let gateway = Gateway::serve(format!("public_url: {public}\nauth: {{login: {login}}}"));
+    let _nginx = start_nginx(&address, &gateway);
+
+    let metadata =
+        get(format!("http://{address}/.well-known/oauth-authorization-server/tools")).fetch().json();
+    assert_eq!(metadata["issuer"], public);
+    assert_has(request("POST", text(&metadata["token_endpoint"])).body("a=b").fetch().text, "invalid_client");
+    assert_has(return_from_provider(&public, "error=access_denied").text, "You are not signed in");
 }

@@ -1,6 +1,7 @@
 //! The status page, in a real browser.
 
 use super::browser::Browser;
+use super::postgres::{PASSWORD, Postgres};
 use super::*;
 
 fn server_with(revision: &'static str, tools: &[(&str, &str)]) -> Mcp {
@@ -108,6 +109,9 @@ fn the_page_shows_how_the_last_reload_went() {
     let gateway = Gateway::serve(&config);
     let browser = Browser::open(&gateway.admin);
     browser.wait_text("#facts", "none yet");
+    assert_lacks(browser.texts("#facts").concat(), "Store");
+    assert!(gateway.admin_get("/status.json").json()["store"].is_null());
+    assert_lacks(gateway.admin_get("/metrics").text, "trunkline_store_up");
 
     gateway.rewrite(upstream("a", &server.url, "timout: 1s"));
     browser.wait_text("#notices", "timout");
@@ -118,6 +122,35 @@ fn the_page_shows_how_the_last_reload_went() {
     browser.wait_text("#notices", "Restart the gateway to apply state_dir");
     assert_lacks(browser.texts("main").concat(), "failed");
     browser.wait_text(".tool", "b__echo");
+    browser.assert_clean(&gateway.admin);
+}
+
+#[test]
+fn the_page_and_the_metric_follow_the_store_down_and_back() {
+    let mut postgres = Postgres::new();
+    let config =
+        format!("auth: {{issued_keys: {{}}}}\nstore: {}\ncluster: {{secret: {SECRET}}}", postgres.url());
+    let gateway = Gateway::serve(config);
+    let browser = Browser::open(&gateway.admin);
+    let wait_until = |state: &str, gauge: f64| {
+        browser.wait_text("#facts div:has(dt:text-is('Store')) dd", state);
+        eventually("the gauge", || gateway.metric("trunkline_store_up", &[]) == gauge);
+    };
+    wait_until("up", 1.0);
+
+    postgres.stop();
+    wait_until("down", 0.0);
+    browser.wait_text("#notices", "The store is down");
+    assert!(!browser.texts("#notices pre").concat().is_empty(), "the page doesn't say why");
+    let status = gateway.admin_get("/status.json");
+    assert_eq!(status.json()["store"], "down");
+    assert!(status.json()["store_error"].is_string());
+    assert_lacks(status.text, PASSWORD);
+    assert_eq!(gateway.admin_get("/readyz").status, 200);
+
+    postgres.start();
+    wait_until("up", 1.0);
+    assert_lacks(browser.texts("main").concat(), "The store is down");
     browser.assert_clean(&gateway.admin);
 }
 

@@ -8,7 +8,7 @@ pub struct Traffic {
     pub gateway: Gateway,
     config: String,
     _open_work: [Messages; 2],
-    _servers: (Mcp, Child, [Backend; 3], Process),
+    _servers: (Mcp, Child, [Backend; 4], Process),
 }
 
 fn scripted_server() -> Mcp {
@@ -48,11 +48,13 @@ impl Traffic {
             "",
         ]));
         redis.wait_line(&["Ready to accept"]);
+        let (provider, login) = provider();
         let (url, rest) = (&server.url, &services.url);
         let config = format!(
             "auth:
   api_keys: [{{key: {KEY}, sub: tests}}]
   jwt: [{{issuer: {ISSUER}, audience: {AUDIENCE}, jwks_url: {rest}/keys}}]
+  login: {login}
 cluster: {{secret: {SECRET}, redis: 'redis://{redis_address}'}}
 policy: [{{allow: '*'}}, {{deny: a__forbidden, when_args: 'true'}}]
 rate_limits: [{{tools: a__limited, limit: 1, window: 1h}}]
@@ -86,7 +88,7 @@ upstreams:
         let open_work = [client.listen(&[]), client.begin_call("a__waits", large_arguments())];
         let job = post(format!("{}/v1/tools/a__waits", gateway.url), "{}").bearer_auth(KEY);
         assert_eq!(job.header("prefer", "respond-async").fetch().status, 202);
-        let servers = (server, child, [services, dead, redis_port], redis);
+        let servers = (server, child, [services, dead, redis_port, provider], redis);
         Self { gateway, config, _open_work: open_work, _servers: servers }
     }
 
@@ -114,6 +116,10 @@ upstreams:
         assert_eq!(rest("{}".into()).fetch().status, 401);
         assert_eq!(rest("{}".into()).bearer_auth(token_of_an_unknown_key()).fetch().status, 401);
         assert_eq!(rest(json!({"x": "x".repeat(70_000)}).to_string()).bearer_auth(KEY).fetch().status, 413);
+
+        assert_eq!(return_from_provider(&gateway.url, "error=access_denied").status, 403);
+        let refresh = request("POST", format!("{}/oauth/token", gateway.url));
+        assert_has(refresh.form(&[("grant_type", "refresh_token")]).fetch().text, "invalid_client");
 
         let searcher = Client::new(format!("{}/search", gateway.mcp), LEGACY).token(KEY).connect();
         searcher.call("search_tools", json!({"query": "echo"})).ok();

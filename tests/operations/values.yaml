@@ -1,10 +1,12 @@
-# Turns on every part of the chart.
+# Turns on every part of the chart, but for the volume that SQLite needs.
 image: {repository: example/trunkline, tag: 0.1.0-stdio, pullSecrets: [pull]}
 config: |
   public_url: https://mcp.example.com
   auth:
     jwt:
       - {issuer: "https://login.example.com", audience: "https://mcp.example.com/mcp"}
+    login: {issuer: "https://login.example.com", client_id: gateway}
+    issued_keys:
   cluster:
     secret: ${TRUNKLINE_CLUSTER_SECRET}
     redis: redis://:${REDIS_PASSWORD}@valkey:6379
@@ -22,6 +24,7 @@ files:
     paths:
       /things: {get: {operationId: listThings}}
 secrets: {GRAPH_TOKEN: token-for-the-graph, REDIS_PASSWORD: password-for-redis}
+store: {url: "postgres://trunkline:password-for-postgres@db/trunkline"}
 existingSecrets: [more]
 env: {TRUNKLINE_LOG: debug, OTEL_TRACES_SAMPLER_ARG: 0.1}
 autoscaling: {enabled: true}

@@ -46,6 +46,24 @@ existingSecrets: []
 # Variables that are no secret, such as OTEL_EXPORTER_OTLP_ENDPOINT: name to value.
 env: {}
 
+# The PostgreSQL database for auth.login, auth.issued_keys and console, which several replicas need. One of:
+#   store: {url: "postgres://trunkline:PASSWORD@db/trunkline"}   # or the URL alone; kept in the chart's Secret
+#   store: {existingSecret: db-app, key: uri}                    # a Secret of yours; the default key is `url`
+# It becomes the variable TRUNKLINE_STORE_URL, and `store: ${TRUNKLINE_STORE_URL}` is added to a config that has no `store`.
+store:
+
+# A volume for /var/lib/trunkline, where one replica with no `store` keeps its sign-ins and keys in SQLite.
+persistence:
+  # Default: on if the config needs SQLite. With false, sign-ins and keys are lost with the pod.
+  enabled:
+  size: 1Gi
+  # Default: the cluster's. SQLite needs a block device, not a network file system.
+  storageClass: ""
+  # Or ReadWriteOncePod, if the volume's driver has it.
+  accessMode: ReadWriteOnce
+  # A claim of your own, in place of the chart's.
+  existingClaim: ""
+
 replicas: 2
 # Threads that serve calls. Keep it near the CPU request: a pod with no CPU limit sees every core of its node.
 workers: 2

@@ -1,13 +1,17 @@
 {{/*
-The config's text, followed by the sections of configDefaults that it lacks. They are added only if the result reads
-as the same config plus those sections, which it doesn't for JSON, flow style or an indented document.
+The config's text, followed by the sections of configDefaults that it lacks, and by `store`. They are added only if the
+result reads as the same config plus those sections, which it doesn't for JSON, flow style or an indented document.
 */}}
 {{- define "trunkline.config" -}}
-{{- $text := .Values.config -}}
+{{- $text := toString .Values.config -}}
 {{- $given := fromYaml $text -}}
 {{- $wanted := fromYaml $text -}}
 {{- $added := dict -}}
-{{- range $key, $section := .Values.configDefaults -}}
+{{- $sections := deepCopy (.Values.configDefaults | default dict) -}}
+{{- if include "trunkline.store" . -}}
+{{- $_ := set $sections "store" "${TRUNKLINE_STORE_URL}" -}}
+{{- end -}}
+{{- range $key, $section := $sections -}}
 {{- if and $section (not (hasKey $given $key)) -}}
 {{- $_ := set $added $key $section -}}
 {{- $_ := set $wanted $key $section -}}

@@ -1,4 +1,5 @@
 {{- include "trunkline.checkConfig" . -}}
+{{- include "trunkline.checkStore" . -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:

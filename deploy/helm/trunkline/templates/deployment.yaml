@@ -1,4 +1,6 @@
 {{- $name := include "trunkline.name" . -}}
+{{- $store := include "trunkline.store" . | fromYaml -}}
+{{- $claim := include "trunkline.stateClaim" . -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -10,7 +12,12 @@ spec:
   replicas: {{ .Values.replicas }}
   {{- end }}
   strategy:
+    {{- if or $claim (include "trunkline.sqliteFeatures" .) }}
+    # The old pod ends before the new one starts, so that a rollout never has two on one SQLite file.
+    type: Recreate
+    {{- else }}
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+    {{- end }}
   selector:
     matchLabels:
       {{- include "trunkline.selector" . | nindent 6 }}
@@ -21,6 +28,9 @@ spec:
       annotations:
         # Variables are read once, so new secrets need new pods. A new config does not.
         checksum/secrets: {{ toJson .Values.secrets | sha256sum | quote }}
+        {{- with $store.url }}
+        checksum/store: {{ sha256sum . | quote }}
+        {{- end }}
         {{- with .Values.podAnnotations }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
@@ -33,6 +43,10 @@ spec:
         runAsUser: 10001
         runAsGroup: 10001
         fsGroup: 10001
+        {{- if $claim }}
+        # Or each mount would make the store's files readable by the group.
+        fsGroupChangePolicy: OnRootMismatch
+        {{- end }}
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: trunkline
@@ -55,9 +69,14 @@ spec:
             {{- range prepend .Values.existingSecrets $name }}
             - secretRef: {name: {{ . | quote }}}
             {{- end }}
-          {{- with .Values.env }}
+          {{- if or .Values.env $store.existingSecret }}
           env:
-            {{- range $key, $value := . }}
+            {{- with $store.existingSecret }}
+            - name: TRUNKLINE_STORE_URL
+              valueFrom:
+                secretKeyRef: {name: {{ . | quote }}, key: {{ $store.key | default "url" | quote }}}
+            {{- end }}
+            {{- range $key, $value := .Values.env }}
             - {name: {{ $key | quote }}, value: {{ include "trunkline.text" (list (print "env." $key) $value) | quote }}}
             {{- end }}
           {{- end }}
@@ -92,7 +111,11 @@ spec:
             {{- end }}
       volumes:
         - {name: config, configMap: {name: {{ $name }}}}
+        {{- if $claim }}
+        - {name: state, persistentVolumeClaim: {claimName: {{ $claim | quote }}}}
+        {{- else }}
         - {name: state, emptyDir: {}}
+        {{- end }}
         - {name: tmp, emptyDir: {}}
         {{- with .Values.volumes }}
         {{- toYaml . | nindent 8 }}

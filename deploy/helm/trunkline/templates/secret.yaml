@@ -8,6 +8,9 @@
 {{- range $key, $value := .Values.secrets -}}
 {{- $_ := set $data $key (include "trunkline.text" (list (print "secrets." $key) $value) | b64enc) -}}
 {{- end -}}
+{{- with (include "trunkline.store" . | fromYaml).url -}}
+{{- $_ := set $data "TRUNKLINE_STORE_URL" (b64enc .) -}}
+{{- end -}}
 apiVersion: v1
 kind: Secret
 metadata:

@@ -81,7 +81,7 @@ function showVerdict(tone, words) {
   document.title = `${words} · trunkline`;
 }
 
-function notices({ reload, redis, redis_error }) {
+function notices({ reload, redis, redis_error, store, store_error }) {
   return [
     reload?.ok === false &&
       make('div.notice.down', 'The last reload failed, and the config before it is still in use.', make('pre', reload.error)),
@@ -93,13 +93,19 @@ function notices({ reload, redis, redis_error }) {
         'Redis is down. Calls go on, and each replica counts rate limits alone.',
         redis_error && make('pre', redis_error),
       ),
+    store === 'down' &&
+      make(
+        'div.notice.down',
+        'The store is down. Those who are signed in carry on, and nobody else can sign in.',
+        store_error && make('pre', store_error),
+      ),
   ];
 }
 
 function facts(status) {
   const fact = (name, tone, ...value) => make('div', make('dt', name), make(`dd.${tone}`, ...value));
   const serving = status.upstreams.filter((upstream) => upstream.targets.some(isServing));
-  const { reload, redis } = status;
+  const { reload, redis, store } = status;
   return [
     fact('Upstreams serving', '', `${serving.length} of ${status.upstreams.length}`),
     fact('Calls in flight', '', status.calls_in_flight.toLocaleString('en')),
@@ -108,6 +114,7 @@ function facts(status) {
       ? fact('Last reload', reload.ok ? '' : 'down', !reload.ok && 'failed ', ago(reload.time))
       : fact('Last reload', '', 'none yet'),
     redis && fact('Redis', redis, redis),
+    store && fact('Store', store, store),
   ];
 }
 
