@@ -3,6 +3,7 @@
 from functools import partial
 
 import calls
+import credentials
 import discovery
 import footprint
 from calls import Calls
@@ -34,6 +35,7 @@ CASES = [
     Case("tls-upstream", Calls(None, via="tls")),
     Case("one-connection", calls.round_trip, has_size=False),
     Case("10k-tools-and-callers", calls.crowded),
+    Case("10k-signed-in-users", credentials.issued, has_size=False),
     Case("list-1k-tools", discovery.list_cost),
     Case("search-10k-tools", discovery.search_cost),
     Case("start-up", footprint.start_up),

@@ -28,15 +28,20 @@ def compact(value: object) -> bytes:
     return json.dumps(value, separators=(",", ":")).encode()
 
 
-def sign_token(subject: str) -> str:
-    def encode(data: bytes) -> bytes:
-        return base64.urlsafe_b64encode(data).rstrip(b"=")
+def base64url(data: bytes) -> str:
+    return base64.urlsafe_b64encode(data).rstrip(b"=").decode()
 
+
+def claims_of(subject: str) -> Json:
+    return {"sub": subject, "groups": ["staff", "eng"]}
+
+
+def sign_token(user_claims: Json) -> str:
     claims = {"iss": ISSUER["issuer"], "aud": ISSUER["audience"], "exp": int(time.time()) + 24 * 3600}
-    claims |= {"sub": subject, "groups": ["staff", "eng"]}
-    signed = encode(compact({"alg": "HS256", "typ": "JWT"})) + b"." + encode(compact(claims))
-    signature = hmac.digest(ISSUER["secret"].encode(), signed, "sha256")
-    return (signed + b"." + encode(signature)).decode()
+    signed = (
+        f"{base64url(compact({'alg': 'HS256', 'typ': 'JWT'}))}.{base64url(compact(claims | user_claims))}"
+    )
+    return f"{signed}.{base64url(hmac.digest(ISSUER['secret'].encode(), signed.encode(), 'sha256'))}"
 
 
 class Client:
@@ -45,7 +50,7 @@ class Client:
         self.era = era
         self.path = path
         self.headers = {
-            "Authorization": f"Bearer {sign_token(subject)}",
+            "Authorization": f"Bearer {sign_token(claims_of(subject))}",
             "Content-Type": "application/json",
             "Accept": "application/json, text/event-stream",
             "MCP-Protocol-Version": REVISIONS[era],

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import samples
 import servers
-from client import PATIENCE_SECONDS, Client, Json, compact, sign_token
+from client import PATIENCE_SECONDS, Client, Json, claims_of, compact, sign_token
 from plan import BenchError, Plan
 from servers import Server
 
@@ -53,7 +53,7 @@ def many_tools(plan: Plan, stack: ExitStack, count: int) -> tuple[Json, int]:
 
 def rest(gateway: Server, path: str, body: bytes | None = None, prefer: str = "") -> tuple[int, bytes]:
     headers = {
-        "Authorization": f"Bearer {sign_token('hog')}",
+        "Authorization": f"Bearer {sign_token(claims_of('hog'))}",
         "Content-Type": "application/json",
         "Prefer": prefer,
     }

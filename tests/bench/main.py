@@ -61,9 +61,8 @@ def method(plan: Plan) -> str:
         return "These numbers, from a short pass, mean nothing."
     model = re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text())
     machine = f"{len(os.sched_getaffinity(0))} cores of {model[1] if model else platform.machine()}"
-    return (
-        f"Medians of {plan.rounds} interleaved rounds of {plan.seconds} s, a JWT on every call, on {machine}."
-    )
+    rounds = f"{plan.rounds} interleaved rounds of {plan.seconds} s"
+    return f"Medians of {rounds}, a JWT on every call unless a row says otherwise, on {machine}."
 
 
 def main() -> int:

@@ -30,8 +30,12 @@ class Server:
     folder: Path
 
     @property
+    def origin(self) -> str:
+        return f"http://127.0.0.1:{self.port}"
+
+    @property
     def url(self) -> str:
-        return f"http://127.0.0.1:{self.port}/mcp"
+        return f"{self.origin}/mcp"
 
     def cpu_seconds(self) -> float:
         """User and system time of all its threads, without its children's."""

@@ -1,0 +1,81 @@
+"""What a call costs with a token or a key that the gateway issued, against one with a JWT."""
+
+import sys
+import time
+from collections.abc import Sequence
+from statistics import median
+
+import servers
+import users
+from browser import Browser
+from client import Client, sign_token
+from load import Load, interleave
+from plan import BenchError, Plan
+from report import Row, figure_row, ratio_row
+from servers import Server, one_upstream
+
+
+def issued(name: str, plan: Plan) -> list[Row]:
+    """10,000 users, each with an access token and a personal key, against as many JWTs with their claims."""
+    count = plan.sized(10_000, smoke=20)
+    with servers.upstream(plan) as upstream, users.provider() as provider:
+        settings = one_upstream({"url": upstream.url})
+        auth = {
+            "login": users.login_settings(provider),
+            "issued_keys": {"personal": "'eng' in caller.groups"},
+        }
+        with (
+            servers.trunkline(plan, settings | {"auth": auth}) as gateway,
+            # A process of its own, with no store, so that none of the store's work is charged to a JWT.
+            servers.trunkline(plan, settings) as jwt_gateway,
+        ):
+            tokens, keys = _sign_in(count, provider, gateway)
+            jwts = [sign_token(users.account_of(number)) for number in range(count)]
+            direct = Client(upstream.port, "modern")
+            token_rounds, jwt_rounds, key_rounds = interleave(
+                plan,
+                warm_load(plan, gateway, tokens, direct),
+                # In the middle, so that each of its rounds is next to both that it is compared with.
+                warm_load(plan, jwt_gateway, jwts, direct),
+                warm_load(plan, gateway, keys, direct),
+            )
+    # Each round starts again with the first user.
+    answered = min(
+        median(each.answered for each in rounds) for rounds in (token_rounds, jwt_rounds, key_rounds)
+    )
+    if answered < count and not plan.smoke:
+        raise BenchError(f"a round reached only {answered:.0f} of {count} users; raise --seconds")
+    most = plan.target(1.05)
+    return [
+        ratio_row(f"{name}, CPU a call with a token", token_rounds, jwt_rounds, "with a JWT", "cpu_us", most),
+        ratio_row(f"{name}, CPU a call with a key", key_rounds, jwt_rounds, "with a JWT", "cpu_us", most),
+        figure_row(f"{name}, memory", [each.resident_mib for each in key_rounds], "MiB", None),
+        figure_row(
+            f"{name}, memory with JWTs instead", [each.resident_mib for each in jwt_rounds], "MiB", None
+        ),
+    ]
+
+
+def warm_load(plan: Plan, gateway: Server, credentials: Sequence[str], upstream: Client) -> Load:
+    """A small call with each credential in turn. Each is used once here, so that the gateway has seen it."""
+    if len(set(credentials)) != len(credentials):
+        raise BenchError("two users have the same credential")
+    client, requests = Client(gateway.port, "modern"), []
+    for credential in credentials:
+        client.headers["Authorization"] = f"Bearer {credential}"
+        client.call("small")
+        requests.append(client.call_as_bytes("small"))
+    gateway.wait_until_idle()
+    return Load(gateway, requests, upstream.call("small"), upstream, plan.connections)
+
+
+def _sign_in(count: int, provider: Server, gateway: Server) -> tuple[list[str], list[str]]:
+    """The users' access tokens, and their keys."""
+
+    def visit(browser: Browser) -> tuple[str, str]:
+        return users.get_access_token(browser, gateway), users.make_personal_key(browser, gateway)
+
+    start = time.monotonic()
+    pairs = users.for_each_user(count, provider, visit)
+    print(f"{count:,} users signed in and made a key in {time.monotonic() - start:.0f} s", file=sys.stderr)
+    return [token for token, _ in pairs], [key for _, key in pairs]
