@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use tempfile::TempDir;
 
+use crate::login::kit::{Company, Database, Port};
 use crate::support::*;
 
 const RUN_LIMIT: Duration = Duration::from_secs(300);
@@ -84,6 +85,36 @@ fn the_gateway_passes_the_2025_11_25_client_scenarios_that_need_no_sign_in() {
 #[test]
 fn the_gateway_passes_the_2026_07_28_client_scenarios_that_need_no_sign_in() {
     assert_client_scenarios_pass(MODERN, 7);
+}
+
+#[test]
+fn the_gateway_passes_the_authorization_server_scenarios() {
+    let (port, folder) = (Port::reserve(), TempDir::new().unwrap());
+    let client = json!({"client_id": "suite", "redirect_uris": format!("http://{}/callback", port.address)});
+    let company = Company::start(
+        Database::Sqlite,
+        json!({"public_url": null, "auth": {"login": {"clients": [client]}}}),
+    );
+    let gateway = &company.gateways[0];
+    let mut command = node("suite.mjs");
+    command.args([
+        "authorization",
+        "--url",
+        &gateway.url,
+        "--client-id",
+        "suite",
+        "--resource",
+        &gateway.mcp,
+    ]);
+    let suite = Process::start(
+        command.args(["-p", &port.address.port().to_string(), "--output-dir"]).arg(folder.path()),
+    );
+    let address = suite.wait_line(&["/oauth/authorize?"]);
+    port.wait_listening();
+    get(company.browser("ann").authorize(&address[address.find("http://").unwrap()..])).fetch();
+    suite.wait_up_to(RUN_LIMIT).ok();
+    let results = Results::read(folder.path());
+    results.assert_passed(&results.0.keys().collect::<Vec<_>>(), 2);
 }
 
 fn run_server_scenarios(revision: &str, fixture_era: &str) -> Results {

@@ -12,6 +12,7 @@ mod docs;
 mod examples;
 mod formats;
 mod layout;
+mod login;
 mod openapi;
 mod operations;
 mod protocol;

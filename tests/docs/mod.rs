@@ -58,7 +58,7 @@ fn every_config_loads() {
 #[test]
 fn every_command_and_flag_exists() {
     let (command, flag) = (
-        Regex::new(r"(?m)(?:^|`|\$\()trunkline ([a-z]+)([^`\n|]*)").unwrap(),
+        Regex::new(r"(?m)(?:^|`|\$\()trunkline ((?:key|store) [a-z]+|[a-z]+)([^`\n|]*)").unwrap(),
         Regex::new(r" (--[a-z-]+)").unwrap(),
     );
     let (mut helps, mut checked) = (std::collections::HashMap::new(), 0);
@@ -66,9 +66,9 @@ fn every_command_and_flag_exists() {
         let inline = text.lines().filter(|line| !line.starts_with("trunkline ")).map(String::from);
         for line in blocks(&text, "sh").into_iter().chain(inline) {
             for found in command.captures_iter(&line) {
-                let help = helps
-                    .entry(found[1].to_owned())
-                    .or_insert_with(|| Setup::empty().run(&["help", &found[1]]));
+                let help = helps.entry(found[1].to_owned()).or_insert_with(|| {
+                    Setup::empty().run(&["help"].into_iter().chain(found[1].split(' ')).collect::<Vec<_>>())
+                });
                 assert_eq!(help.status, 0, "in {}: {}", path.display(), &found[0]);
                 flag.captures_iter(&found[2]).for_each(|flag| assert_has(&help.stdout, &flag[1]));
                 checked += 1;

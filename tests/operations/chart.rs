@@ -2,8 +2,8 @@
 
 use base64::prelude::*;
 
-use super::postgres::{PASSWORD, Postgres};
 use super::*;
+use crate::login::kit::{DB_PASSWORD, Postgres};
 
 const CHART: &str = "deploy/helm/trunkline";
 const EVERYTHING: [&str; 6] = [
@@ -279,10 +279,10 @@ fn a_number_among_the_secrets_variables_or_files_keeps_its_digits_or_stops_the_i
 
 #[test]
 fn replicas_share_the_store_whose_url_is_only_in_the_secret() {
-    let postgres = Postgres::new();
+    let postgres = Postgres::create();
     for value in ["store", "store.url"] {
         let flag = format!("--set={value}={}", postgres.url());
-        assert_lacks(template(&[KEYS, &flag]).ok(), PASSWORD);
+        assert_lacks(template(&[KEYS, &flag]).ok(), DB_PASSWORD);
         assert_eq!(Release::render(&[KEYS, &flag]).secret("TRUNKLINE_STORE_URL"), postgres.url());
     }
     let release = Release::render(&[KEYS, &format!("--set=store.url={}", postgres.url())]);

@@ -2,14 +2,14 @@
 
 use std::path::Path;
 
-use super::postgres::{PASSWORD, Postgres};
 use super::prometheus::Prometheus;
 use super::*;
+use crate::login::kit::{DB_PASSWORD, Postgres, postgres_programs};
 
 const KEY: &str = "an-api-key-for-the-tests-0123456789";
 
 const COMPOSE_SECRETS: [(&str, &str); 3] =
-    [("TRUNKLINE_API_KEY", KEY), ("TRUNKLINE_CLUSTER_SECRET", SECRET), ("POSTGRES_PASSWORD", PASSWORD)];
+    [("TRUNKLINE_API_KEY", KEY), ("TRUNKLINE_CLUSTER_SECRET", SECRET), ("POSTGRES_PASSWORD", DB_PASSWORD)];
 
 /// Reads the Compose file with these variables changed, and without any `.env` of the developer's.
 fn compose_config(changes: &[(&str, &str)]) -> Output {
@@ -106,21 +106,24 @@ fn the_compose_config_offers_prometheus_as_a_tool_and_keeps_keys_in_postgresql()
     let services = parse(compose_config(&[]).ok())["services"].take();
     let (database, config) = (&services["postgres"], source("deploy/compose/config/trunkline.yaml"));
     let login =
-        json!({"POSTGRES_USER": "trunkline", "POSTGRES_DB": "trunkline", "POSTGRES_PASSWORD": PASSWORD});
+        json!({"POSTGRES_USER": "trunkline", "POSTGRES_DB": "trunkline", "POSTGRES_PASSWORD": DB_PASSWORD});
     assert_eq!(database["environment"], login);
     assert!(database["ports"].is_null() && database["volumes"][0]["type"] == "volume", "{database}");
     assert_eq!(services["trunkline"]["depends_on"]["postgres"]["condition"], "service_healthy");
     assert_has(&config, "${POSTGRES_ADDRESS:-postgres:5432}");
 
-    let (postgres, (_reserved, nothing)) = (Postgres::new(), vacant_address());
+    let (postgres, (_reserved, nothing)) = (Postgres::named("trunkline"), vacant_address());
     let check: Vec<_> = items(&database["healthcheck"]["test"]).iter().map(text).collect();
-    finish(postgres.command(check[1]).args(&check[2..]).args(["--port", postgres.port()])).ok();
+    let port = postgres.relay.address.port().to_string();
+    finish(Command::new(postgres_programs().join(check[1])).args(&check[2..]).args(["--port", &port])).ok();
 
     let prometheus = Prometheus::scraping(&nothing);
     let variables = services["trunkline"]["environment"].as_object().unwrap();
     let setup =
         variables.iter().fold(Setup::new(config), |setup, (name, value)| setup.env(name, text(value)));
-    let setup = setup.env("PROMETHEUS_URL", &prometheus.url).env("POSTGRES_ADDRESS", &postgres.address);
+    let setup = setup
+        .env("PROMETHEUS_URL", &prometheus.url)
+        .env("POSTGRES_ADDRESS", &postgres.relay.address.to_string());
     let gateway = setup.serve();
     assert!(accepts_key(&gateway, &issue_key(&setup)));
     let call = post(format!("{}/v1/tools/metrics__query", gateway.url), json!({"expression": "6 * 7"}));

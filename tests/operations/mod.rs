@@ -1,13 +1,13 @@
 //! What operators see and run: metrics, logs, traces, the status page, and the files in `deploy/`.
 
 mod admin_thread;
-mod browser;
+pub mod browser;
 mod chart;
 mod deployment;
 mod logs;
 mod metrics;
 mod monitoring;
-mod postgres;
+
 mod prometheus;
 mod proxy;
 mod status_page;
@@ -43,7 +43,7 @@ fn finish(command: &mut Command) -> Output {
 
 /// Waits for a line of standard output, by its number, from a process that may be slow to start.
 #[track_caller]
-fn output_line(process: &Process, index: usize) -> String {
+pub fn output_line(process: &Process, index: usize) -> String {
     let start = Instant::now();
     loop {
         let has_ended = !process.is_running();

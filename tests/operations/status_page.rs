@@ -1,8 +1,8 @@
 //! The status page, in a real browser.
 
 use super::browser::Browser;
-use super::postgres::{PASSWORD, Postgres};
 use super::*;
+use crate::login::kit::{DB_PASSWORD, Postgres};
 
 fn server_with(revision: &'static str, tools: &[(&str, &str)]) -> Mcp {
     let server = Mcp::new(revision);
@@ -127,7 +127,7 @@ fn the_page_shows_how_the_last_reload_went() {
 
 #[test]
 fn the_page_and_the_metric_follow_the_store_down_and_back() {
-    let mut postgres = Postgres::new();
+    let postgres = Postgres::create();
     let config =
         format!("auth: {{issued_keys: {{}}}}\nstore: {}\ncluster: {{secret: {SECRET}}}", postgres.url());
     let gateway = Gateway::serve(config);
@@ -138,17 +138,17 @@ fn the_page_and_the_metric_follow_the_store_down_and_back() {
     };
     wait_until("up", 1.0);
 
-    postgres.stop();
+    postgres.relay.set_down(true);
     wait_until("down", 0.0);
     browser.wait_text("#notices", "The store is down");
     assert!(!browser.texts("#notices pre").concat().is_empty(), "the page doesn't say why");
     let status = gateway.admin_get("/status.json");
     assert_eq!(status.json()["store"], "down");
     assert!(status.json()["store_error"].is_string());
-    assert_lacks(status.text, PASSWORD);
+    assert_lacks(status.text, DB_PASSWORD);
     assert_eq!(gateway.admin_get("/readyz").status, 200);
 
-    postgres.start();
+    postgres.relay.set_down(false);
     wait_until("up", 1.0);
     assert_lacks(browser.texts("main").concat(), "The store is down");
     browser.assert_clean(&gateway.admin);

@@ -42,7 +42,7 @@ impl Client {
         }
     }
 
-    pub(super) fn on_stdio(process: Process, revision: &'static str) -> Self {
+    pub fn on_stdio(process: Process, revision: &'static str) -> Self {
         let process = Arc::new(process);
         let shared = Some(Messages::new(Source::Lines(process.clone(), 0)));
         Self { process: Some(process), shared, ..Self::new("", revision) }

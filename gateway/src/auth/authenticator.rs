@@ -14,7 +14,7 @@ use super::error::SignInError;
 use super::introspection::Introspector;
 use super::issued::{IssuedVerifier, is_own_secret};
 use super::jwt::JwtVerifier;
-use super::login::{Admission, Login};
+use super::login::{Login, UserAdmission};
 use crate::call::Caller;
 use crate::cluster::Sealer;
 use crate::config::{ApiKey, Auth, ConfigError, Settings};
@@ -87,6 +87,12 @@ impl Authenticator {
 
     pub fn introspection_ttl(&self) -> Option<Duration> {
         self.introspector.as_ref().map(|introspector| introspector.ttl())
+    }
+
+    pub async fn note_lack_of_scope(&self, caller: &Caller) {
+        if let Some((issued, token)) = self.issued.as_ref().zip(caller.token.as_ref()) {
+            issued.note_lack_of_scope(token.expose()).await;
+        }
     }
 
     /// Reads a token that was just issued into memory, so that it works even if the store goes down before its first use.
@@ -176,7 +182,7 @@ impl Authenticator {
                 claims.set("iss", login.settings.issuer());
             }
             let scopes = Caller::new(claims.clone(), &login.auth.scope_implies).scopes;
-            let admission = Admission::of(&login.auth, &login.settings, &claims.into())?;
+            let admission = UserAdmission::of(&login.auth, &login.settings, &claims.into())?;
             Some(if scopes.is_empty() {
                 admission.caller
             } else {

@@ -2,9 +2,10 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use futures_util::future::BoxFuture;
+use tokio::time::timeout;
 
 use super::accounts::keys::{self, KEY_PREFIX};
 use super::accounts::users::{self, StoredUser};
@@ -21,6 +22,8 @@ use crate::store::StoreError;
 use crate::telemetry::{now_ms, time_at_ms};
 use crate::util::crypto::sha256;
 
+/// How long a refused call waits for the store to take a note of it.
+const NOTE_TIMEOUT: Duration = Duration::from_secs(1);
 /// How often a row is read if a change comes during each read.
 const MAX_READS: usize = 3;
 /// A provider's access token with less than this left is renewed before it is exchanged.
@@ -101,6 +104,14 @@ impl IssuedVerifier {
             if self.accounts.cache.add(cache_key, &credential, generation) || reads == MAX_READS {
                 return Ok(credential);
             }
+        }
+    }
+
+    /// Notes in its grant that an access token lacked a scope, for whichever replica gets the client's next refresh.
+    pub async fn note_lack_of_scope(&self, token: &str) {
+        if let Ok(token) = self.open_access_token(token) {
+            let _ = timeout(NOTE_TIMEOUT, grants::note_lack_of_scope(&self.accounts.store, &token.grant_id))
+                .await;
         }
     }
 

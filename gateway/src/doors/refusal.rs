@@ -84,6 +84,15 @@ impl Refusal {
         )
     }
 
+    /// For a key that is tied to `endpoint`, and is used elsewhere.
+    pub fn wrong_endpoint(endpoint: &str) -> Refusal {
+        Refusal::new(
+            StatusCode::FORBIDDEN,
+            Code::Denied.name(),
+            format!("This key opens only /mcp/{endpoint}. Use that address, or another key."),
+        )
+    }
+
     pub fn method_not_allowed() -> Refusal {
         Refusal::new(
             StatusCode::METHOD_NOT_ALLOWED,

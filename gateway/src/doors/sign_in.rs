@@ -56,7 +56,7 @@ pub async fn authenticate(
     let signed_in = doors.gateway().sign_in(snapshot, &head.headers, door).await;
     let caller = signed_in.map_err(|error| refusal(doors, snapshot.config(), head, error))?;
     match &caller.only_endpoint {
-        Some(endpoint) if !is_path_of(endpoint, head.uri.path()) => Err(wrong_endpoint(endpoint)),
+        Some(endpoint) if !is_path_of(endpoint, head.uri.path()) => Err(Refusal::wrong_endpoint(endpoint)),
         _ => Ok(caller),
     }
 }
@@ -65,14 +65,6 @@ pub async fn authenticate(
 fn is_path_of(endpoint: &str, path: &str) -> bool {
     let name = path.strip_prefix("/mcp/").or_else(|| path.strip_prefix("/sse/"));
     path == "/messages" || name.is_some_and(|name| name.trim_matches('/') == endpoint)
-}
-
-pub fn wrong_endpoint(endpoint: &str) -> Refusal {
-    Refusal::new(
-        StatusCode::FORBIDDEN,
-        Code::Denied.name(),
-        format!("This key opens only /mcp/{endpoint}. Use that address, or another key."),
-    )
 }
 
 /// A 401 with a challenge. A token that can't be checked gets 503, since a client would throw it away at a 401.

@@ -21,11 +21,17 @@ use crate::telemetry::{millis, now_ms};
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 const TIDY_INTERVAL: Duration = Duration::from_secs(1);
 const PURGE_INTERVAL: Duration = Duration::from_secs(60);
+const MAX_OWNER_CHECK_INTERVAL: Duration = Duration::from_secs(60);
 /// How many owners of keys one replica asks the provider about at once.
 const MAX_CHECKS_AT_ONCE: i64 = 16;
 
 pub async fn run(gateway: Arc<Gateway>) {
-    tokio::join!(follow_changes(&gateway), tidy(&gateway), recheck_opaque_tokens(&gateway));
+    tokio::join!(
+        follow_changes(&gateway),
+        tidy(&gateway),
+        follow_key_owners(&gateway),
+        recheck_opaque_tokens(&gateway)
+    );
 }
 
 /// What `pick` finds in the config in force, as soon as it finds anything.
@@ -62,31 +68,34 @@ async fn follow_changes(gateway: &Gateway) {
 async fn tidy(gateway: &Gateway) {
     let mut next_purge = Instant::now();
     loop {
-        let pick =
-            |runtime: &RuntimeConfig| Some((runtime.accounts.clone()?, runtime.authenticator.login.clone()));
-        let (accounts, login) = once_configured(gateway, pick).await;
+        let accounts = once_configured(gateway, |runtime| runtime.accounts.clone()).await;
         // An error here is the store's, which `follow_changes` reports.
         let _ = accounts.record_uses().await;
         if Instant::now() >= next_purge {
             next_purge = Instant::now() + PURGE_INTERVAL;
             let _ = accounts.purge().await;
         }
-        let has_more = match login {
-            Some(login) => check_key_owners(&login, &accounts).await.unwrap_or(false),
-            None => false,
-        };
-        if !has_more {
-            sleep(TIDY_INTERVAL).await;
+        sleep(TIDY_INTERVAL).await;
+    }
+}
+
+/// A key is never refreshed, so its owner is checked on a timer: before `token_ttl` has passed since the last check.
+async fn follow_key_owners(gateway: &Gateway) {
+    let with_personal_keys = |runtime: &RuntimeConfig| {
+        let login = runtime.authenticator.login.clone()?;
+        login.auth.issued_keys.as_ref()?.personal.as_ref()?;
+        Some((login, runtime.accounts.clone()?))
+    };
+    loop {
+        let (login, accounts) = once_configured(gateway, with_personal_keys).await;
+        if !check_key_owners(&login, &accounts).await.unwrap_or(false) {
+            sleep((login.settings.token_ttl.0 / 10).min(MAX_OWNER_CHECK_INTERVAL)).await;
         }
     }
 }
 
-/// A key is never refreshed, so its owner is checked on a timer: before `token_ttl` has passed since the last check,
-/// and sooner after a failure. Returns whether more owners may be due.
+/// Checks some of the owners who are due. Returns whether to go on at once with more.
 async fn check_key_owners(login: &Arc<Login>, accounts: &Arc<Accounts>) -> Result<bool, StoreError> {
-    if login.auth.issued_keys.as_ref().is_none_or(|keys| keys.personal.is_none()) {
-        return Ok(false);
-    }
     let (now, ttl) = (now_ms(), millis(login.settings.token_ttl.0));
     let due = users::take_key_owners_to_check(
         &accounts.store,
@@ -96,7 +105,7 @@ async fn check_key_owners(login: &Arc<Login>, accounts: &Arc<Accounts>) -> Resul
     )
     .await?;
     let checks = join_all(due.iter().map(|user_id| recheck(login, accounts, user_id))).await;
-    Ok(!checks.is_empty() && checks.iter().all(Result::is_ok))
+    Ok(checks.iter().any(Result::is_ok))
 }
 
 /// Nothing tells the gateway when an opaque token is revoked, so open streams ask again as often as answers expire.

@@ -21,6 +21,8 @@ CREATE TABLE grants (
     generation BIGINT NOT NULL,
     -- When the reply with that refresh token was sent, or 0.
     delivered_at BIGINT NOT NULL,
+    -- When a call with its token was last refused for lack of a scope, or 0.
+    lacked_scope_at BIGINT NOT NULL,
     last_used_at BIGINT NOT NULL,
     expires_at BIGINT NOT NULL
 );

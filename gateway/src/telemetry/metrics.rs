@@ -171,7 +171,7 @@ impl Metrics {
             searches: zeroed_counters("searches_total", "Tool searches.", "ranking", &["words", "meaning"]),
             redis_up: gauges("redis_up", "1 while Redis answers, and takes writes and scripts.", &[]),
             store_up: gauges("store_up", "1 while the store answers.", &[]),
-            sign_ins: counters("sign_ins_total", "Sign-ins that came back from the provider.", &["result"]),
+            sign_ins: counters("sign_ins_total", "Sign-ins at the provider, by how they ended.", &["result"]),
             token_requests: counters("token_requests_total", "Requests to /oauth/token.", &["result"]),
             registry,
         }

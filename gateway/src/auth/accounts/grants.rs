@@ -9,7 +9,7 @@ use crate::telemetry::now_ms;
 
 /// A user's least recently used grants beyond this many end. Their unused codes are counted apart.
 const MAX_GRANTS_PER_USER: i64 = 100;
-const COLUMNS: &str = "id, sealed, generation, delivered_at, last_used_at, expires_at";
+const COLUMNS: &str = "id, sealed, generation, delivered_at, last_used_at, expires_at, lacked_scope_at";
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Grant {
@@ -39,6 +39,8 @@ pub struct StoredGrant {
     pub delivered_at: i64,
     pub last_used_at: i64,
     pub expires_at: i64,
+    /// When a call with its token was last refused for lack of a scope. 0 if none was.
+    pub lacked_scope_at: i64,
 }
 
 impl StoredGrant {
@@ -50,12 +52,13 @@ impl StoredGrant {
             delivered_at: row.integer(3),
             last_used_at: row.integer(4),
             expires_at: row.integer(5),
+            lacked_scope_at: row.integer(6),
         })
     }
 
     /// Adds the row, and drops the user's oldest unused codes if there are too many.
     pub fn insert(&self, store: &Store) -> [Statement; 2] {
-        let insert = sql("INSERT INTO grants VALUES ($1, $2, $3, 0, 0, $4, $5)")
+        let insert = sql("INSERT INTO grants VALUES ($1, $2, $3, 0, 0, 0, $4, $5)")
             .bind(&*self.id)
             .bind(&*self.grant.user_id)
             .bind(store.seal(&self.id, &self.grant))
@@ -98,6 +101,17 @@ pub async fn mark_delivered(store: &Store, id: &str, generation: i64) -> Result<
     let update =
         sql("UPDATE grants SET delivered_at = $3 WHERE id = $1 AND generation = $2 AND delivered_at = 0");
     store.query(update.bind(id).bind(generation).bind(now_ms())).await.map(drop)
+}
+
+pub async fn note_lack_of_scope(store: &Store, id: &str) -> Result<(), StoreError> {
+    store
+        .query(sql("UPDATE grants SET lacked_scope_at = $2 WHERE id = $1").bind(id).bind(now_ms()))
+        .await
+        .map(drop)
+}
+
+pub async fn forget_lack_of_scope(store: &Store, id: &str) -> Result<(), StoreError> {
+    store.query(sql("UPDATE grants SET lacked_scope_at = 0 WHERE id = $1").bind(id)).await.map(drop)
 }
 
 /// Returns whether this user had that grant.

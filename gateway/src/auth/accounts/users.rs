@@ -180,7 +180,8 @@ pub async fn take_key_owners_to_check(
 ) -> Result<Vec<String>, StoreError> {
     let now = now_ms();
     let due = sql("SELECT id FROM users WHERE checked_at < $1 AND retry_at < $2 \
-                   AND id IN (SELECT user_id FROM api_keys WHERE expires_at > $2) ORDER BY retry_at LIMIT $3");
+                   AND EXISTS (SELECT 1 FROM api_keys WHERE user_id = users.id AND expires_at > $2) \
+                   ORDER BY retry_at LIMIT $3");
     let mut taken = Vec::new();
     for row in store.query(due.bind(checked_before).bind(now).bind(count)).await? {
         let take = sql("UPDATE users SET retry_at = $3 WHERE id = $1 AND retry_at < $2 RETURNING id");

@@ -7,16 +7,16 @@ use crate::expr::{Data, Scope};
 use crate::wire::json::{Json, Object};
 
 /// The result of applying `auth.login` to a provider's claims.
-pub struct Admission {
+pub struct UserAdmission {
     /// The user, with every scope that they may be granted.
     pub caller: Caller,
     /// Why they may not sign in, for the log. `None` if they may.
     pub refusal: Option<String>,
 }
 
-impl Admission {
+impl UserAdmission {
     /// `None` if the claims are another provider's, or if `claims` leaves them no `sub`.
-    pub fn of(auth: &Auth, login: &LoginConfig, provider_claims: &Json) -> Option<Admission> {
+    pub fn of(auth: &Auth, login: &LoginConfig, provider_claims: &Json) -> Option<UserAdmission> {
         let mut claims = with_mapped_claims(&login.claims, provider_claims);
         if claims.str("iss")? != login.issuer() || claims.str("sub")?.is_empty() {
             return None;
@@ -39,7 +39,10 @@ impl Admission {
             Some(expression) => expression.value(&variables).unwrap_or(Json::literal("[]")),
             None => Json::of(&auth.scopes_supported),
         };
-        Some(Admission { caller: Caller::new(claims.with("scopes", scopes), &auth.scope_implies), refusal })
+        Some(UserAdmission {
+            caller: Caller::new(claims.with("scopes", scopes), &auth.scope_implies),
+            refusal,
+        })
     }
 
     /// Those of `wanted` that the user may be granted.

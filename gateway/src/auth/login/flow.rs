@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::admission::{Admission, label_of};
+use super::admission::{UserAdmission, label_of};
 use super::authorize::AuthorizationRequest;
 use super::error::OAuthError;
 use super::params::FormParams;
@@ -91,7 +91,8 @@ pub async fn finish(
 
     let no_subject =
         || provider_failure(ProviderError::Invalid("`auth.login.claims` leaves the user no `sub`".into()));
-    let admission = Admission::of(&login.auth, &login.settings, &claims.merged()).ok_or_else(no_subject)?;
+    let admission =
+        UserAdmission::of(&login.auth, &login.settings, &claims.merged()).ok_or_else(no_subject)?;
     let user_id = users::id_of(&admission.caller.id);
     let earlier = users::load(store, &user_id).await?.map(|stored| stored.user);
     let has_changed = earlier.as_ref().is_some_and(|earlier| earlier.claims != claims);
@@ -131,7 +132,7 @@ pub async fn finish(
 }
 
 fn signed_in_user(
-    admission: &Admission,
+    admission: &UserAdmission,
     claims: ProviderClaims,
     mut tokens: ProviderTokens,
     earlier: Option<&User>,
@@ -153,7 +154,7 @@ fn signed_in_user(
 fn new_grant(
     server: &AuthorizationServer,
     request: &AuthorizationRequest,
-    admission: &Admission,
+    admission: &UserAdmission,
     user_id: &str,
 ) -> (String, [Statement; 2]) {
     let now = now_ms();
@@ -174,6 +175,7 @@ fn new_grant(
         delivered_at: 0,
         last_used_at: now,
         expires_at: now + CODE_LIFETIME_MS,
+        lacked_scope_at: 0,
     };
     (GrantSecret::current(&stored), stored.insert(&server.accounts.store))
 }

@@ -24,7 +24,7 @@ mod server;
 pub mod token_endpoint;
 pub mod tokens;
 
-pub use admission::{Admission, label_of};
+pub use admission::{UserAdmission, label_of};
 pub use error::OAuthError;
 pub use params::FormParams;
 pub use server::{AuthorizationServer, Login};

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout};
 
-use super::admission::{Admission, label_of};
+use super::admission::{UserAdmission, label_of};
 use super::error::OAuthError;
 use super::server::Login;
 use crate::auth::accounts::Accounts;
@@ -119,7 +119,7 @@ impl UserCheck<'_> {
 
     async fn accept(&mut self, claims: ProviderClaims) -> Result<CheckOutcome, OAuthError> {
         let has_changed = claims != self.stored.user.claims;
-        let admission = Admission::of(&self.login.auth, &self.login.settings, &claims.merged());
+        let admission = UserAdmission::of(&self.login.auth, &self.login.settings, &claims.merged());
         if let Some(admission) = &admission {
             // With the same claims, it is the config that has changed. That may be a slip, so nothing is deleted.
             if has_changed && let Some(why) = &admission.refusal {

@@ -6,7 +6,7 @@ use dashmap::DashSet;
 use tokio::sync::Semaphore;
 use url::Url;
 
-use super::admission::Admission;
+use super::admission::UserAdmission;
 use super::documents::ClientDocuments;
 use super::error::OAuthError;
 use super::params::FormParams;
@@ -61,8 +61,8 @@ impl Login {
 
     /// Applies the config to a stored user's claims. `None` unless they may sign in, and are still who they were,
     /// which a change of `issuer` or of `claims.sub` ends.
-    pub fn admit(&self, user_id: &str, provider_claims: &Json) -> Option<Admission> {
-        Admission::of(&self.auth, &self.settings, provider_claims)
+    pub fn admit(&self, user_id: &str, provider_claims: &Json) -> Option<UserAdmission> {
+        UserAdmission::of(&self.auth, &self.settings, provider_claims)
             .filter(|admission| admission.refusal.is_none() && users::id_of(&admission.caller.id) == user_id)
     }
 }

@@ -15,6 +15,9 @@ use crate::wire::json::Object;
 /// How many replaced refresh tokens of one grant can be inside `reuse_window` at once.
 const MAX_REPLACED_TOKENS: usize = 32;
 
+/// A refresh this soon after a call that lacked a scope is taken for an attempt to get that scope.
+const STEP_UP_WINDOW_MS: i64 = 3000;
+
 /// A successful response, and the grant as it now stands.
 pub struct IssuedTokens {
     pub response: Object,
@@ -78,6 +81,15 @@ async fn refresh(
     if !is_usable(settings, &stored, generation, now_ms()) {
         return Err(end_after_reuse(server, &stored, "refresh token").await);
     }
+    // The 1.x TypeScript SDK answers `insufficient_scope` with a refresh, which can add no scope, and then gives up. It
+    // asks its user only if that refresh fails, so one such refresh does.
+    if scope.is_none() && now_ms() < stored.lacked_scope_at + STEP_UP_WINDOW_MS {
+        grants::forget_lack_of_scope(&server.accounts.store, &stored.id).await?;
+        return Err(OAuthError::new(
+            "consent_required",
+            "A refresh adds no scope. Send the user to allow the one that the call needs.",
+        ));
+    }
     let user =
         recheck(&server.login, &server.accounts, &stored.grant.user_id).await?.ok_or_else(signed_out)?;
     // The token was replaced if the stored generation is later, and not if it is earlier, as after a restore.
@@ -137,6 +149,7 @@ fn next_generation(settings: &LoginConfig, stored: &StoredGrant) -> StoredGrant 
         delivered_at: 0,
         last_used_at: now,
         expires_at,
+        lacked_scope_at: 0,
     }
 }
 

@@ -91,8 +91,11 @@ impl BridgedGateway {
             }
         }
         // The gateway is the one to refuse a revision or a method that is not known here.
-        headers.extend(HeaderValue::from_str(stated_revision).map(|value| (VERSION, value)));
-        headers.extend(HeaderValue::from_str(method_name).map(|value| (METHOD, value)));
+        for (name, text) in [(VERSION, stated_revision), (METHOD, method_name)] {
+            if let Ok(value) = HeaderValue::from_str(text) {
+                headers.insert(name, value);
+            }
+        }
         headers
     }
 
@@ -123,7 +126,9 @@ impl BridgedGateway {
             let bearer = token
                 .as_ref()
                 .and_then(|token| HeaderValue::try_from(format!("Bearer {}", token.trim())).ok());
-            headers.extend(bearer.map(|value| (AUTHORIZATION, value)));
+            if let Some(bearer) = bearer {
+                headers.insert(AUTHORIZATION, bearer);
+            }
             let sent = self
                 .keeper
                 .client
@@ -140,7 +145,7 @@ impl BridgedGateway {
             match (response.status, challenge_param(&response.headers, "scope")) {
                 (StatusCode::UNAUTHORIZED, _) if self.fixed_token.is_some() => {
                     return Err(
-                        "The gateway refuses the token that the bridge was given. Give it a new one.".into()
+                        "The gateway refuses the token that the bridge was given. Give it a new one.".into(),
                     );
                 }
                 (StatusCode::UNAUTHORIZED, _) if token.is_some() && refused.is_none() => refused = token,

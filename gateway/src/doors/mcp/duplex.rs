@@ -14,7 +14,7 @@ use super::dispatcher::{McpDispatcher, MessageOutcome};
 use super::messages::{CallOutput, read_message};
 use crate::call::{Caller, Session};
 use crate::doors::refusal::Refusal;
-use crate::doors::sign_in::wrong_endpoint;
+
 use crate::util::crypto::random_id;
 use crate::wire::json::{Json, Kind, Outline, Rope};
 use crate::wire::revision::{Capabilities, Revision};
@@ -82,7 +82,7 @@ impl DuplexConnection {
         if let Some(endpoint) =
             caller.only_endpoint.as_ref().filter(|only| self.endpoint.as_ref() != Some(only))
         {
-            return Err(wrong_endpoint(endpoint));
+            return Err(Refusal::wrong_endpoint(endpoint));
         }
         let snapshot = self.dispatcher.gateway.snapshot();
         let session = self.session.lock().clone();

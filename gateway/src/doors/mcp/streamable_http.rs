@@ -20,7 +20,7 @@ use super::dispatcher::MessageOutcome;
 use super::event_stream::{self, KEEP_ALIVE};
 use super::messages::{CallOutput, FinalResponse, read_message};
 use super::sessions::SessionStore;
-use crate::call::Door;
+use crate::call::{self, Door};
 use crate::cluster::{ClusterMessage, SessionEvent};
 use crate::doors::refusal::{self, Refusal};
 use crate::doors::response::{empty_response, json_response};
@@ -105,12 +105,10 @@ async fn try_serve(
     let mut response = loop {
         match timeout(KEEP_ALIVE, call.next()).await {
             Ok(Some(CallOutput::Final(last))) => {
-                let challenge = last.failure.as_ref().zip(request).and_then(|(failure, request)| {
-                    sign_in::scope_challenge(doors, &request.client.headers, head.uri.path(), failure)
-                });
-                let mut response = single_response(last);
-                response.headers_mut().extend(challenge);
-                break response;
+                let Some(request) = request.filter(|_| last.status == StatusCode::FORBIDDEN) else {
+                    break single_response(last);
+                };
+                break Box::pin(forbidden_response(doors, request, head.uri.path(), last)).await;
             }
             first if may_stream => {
                 break streamed_response(first.ok().flatten().and_then(CallOutput::into_message), call);
@@ -158,6 +156,26 @@ fn single_response(last: FinalResponse) -> Response {
     if last.status == StatusCode::SERVICE_UNAVAILABLE {
         response.headers_mut().extend(last.failure.as_ref().and_then(refusal::retry_after));
     }
+    response
+}
+
+/// As `single_response`, with the challenge for a call that lacked a scope.
+async fn forbidden_response(
+    doors: &DoorState,
+    request: Arc<call::Request>,
+    path: &str,
+    last: FinalResponse,
+) -> Response {
+    let challenge = last
+        .failure
+        .as_ref()
+        .and_then(|failure| sign_in::scope_challenge(doors, &request.client.headers, path, failure));
+    // Only clients from before 2026 need this help to ask for the scope. The token endpoint says why.
+    if challenge.is_some() && !request.client.answers_in_rounds {
+        doors.gateway().snapshot().runtime.authenticator.note_lack_of_scope(&request.caller).await;
+    }
+    let mut response = single_response(last);
+    response.headers_mut().extend(challenge);
     response
 }
 

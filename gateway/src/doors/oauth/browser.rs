@@ -88,7 +88,10 @@ async fn take_decision(site: Site, body: Body) -> Response {
 pub async fn start_flow(site: &Site, server: &AuthorizationServer, purpose: FlowPurpose) -> Response {
     let started = match flow::start(server, purpose).await {
         Ok(started) => started,
-        Err(error) => return Notice::unavailable(error.description).show(site),
+        Err(error) => {
+            METRICS.sign_ins.with_label_values(&[error.code]).inc();
+            return Notice::unavailable(error.description).show(site);
+        }
     };
     let mut cookies = CookieChanges::of(site);
     let mut total_len = started.sealed.len();
