@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use http::HeaderMap;
+use indexmap::IndexSet;
 use url::Url;
 
 use crate::config::HttpUrl;
@@ -12,25 +13,45 @@ use crate::wire::json::Json;
 const FETCH_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_DOCUMENT_SIZE: usize = 1 << 20;
 
-/// Fetches the metadata by OpenID Connect discovery, or else by RFC 8414, and checks that it is this issuer's.
-pub async fn issuer_metadata(client: &HttpClient, issuer: &str) -> Result<Json, String> {
+/// Which kind of metadata is looked for first.
+#[derive(Clone, Copy)]
+pub enum MetadataOrder {
+    /// For an identity provider, whose ID tokens only OpenID Connect discovery describes.
+    OpenIdFirst,
+    /// As the MCP specification has a client look, by RFC 8414.
+    OAuthFirst,
+}
+
+/// Fetches the first metadata that is found at this issuer's well-known addresses.
+pub async fn fetch_metadata(client: &HttpClient, issuer: &str, order: MetadataOrder) -> Result<Json, String> {
     let url = issuer.parse::<HttpUrl>()?.0;
     let path = url.path().trim_end_matches('/');
-    let url_of = |path: String| url.join(&path).map_err(|error| error.to_string());
-    let mut metadata = get_json(client, &url_of(format!("{path}/.well-known/openid-configuration"))?).await;
-    // For an issuer with no path, the last of these is the address that was tried first.
-    for name in ["oauth-authorization-server", "openid-configuration"].into_iter().take(if path.is_empty() {
-        1
-    } else {
-        2
-    }) {
-        if metadata.is_err()
-            && let Ok(found) = get_json(client, &url_of(format!("/.well-known/{name}{path}"))?).await
-        {
-            metadata = Ok(found);
+    let oauth = format!("/.well-known/oauth-authorization-server{path}");
+    let (inserted, appended) = (
+        format!("/.well-known/openid-configuration{path}"),
+        format!("{path}/.well-known/openid-configuration"),
+    );
+    let paths = IndexSet::from(match order {
+        MetadataOrder::OpenIdFirst => [appended, oauth, inserted],
+        MetadataOrder::OAuthFirst => [oauth, inserted, appended],
+    });
+    let mut first_error = None;
+    for path in paths {
+        match get_json(client, &url.join(&path).map_err(|error| error.to_string())?).await {
+            Ok(metadata) => return Ok(metadata),
+            Err(error) => first_error = first_error.or(Some(error)),
         }
     }
-    let metadata = metadata?;
+    Err(first_error.unwrap_or_default())
+}
+
+/// Fetches the metadata, and checks that it is this issuer's.
+pub async fn issuer_metadata(
+    client: &HttpClient,
+    issuer: &str,
+    order: MetadataOrder,
+) -> Result<Json, String> {
+    let metadata = fetch_metadata(client, issuer, order).await?;
     match metadata.string("issuer") {
         Some(named) if named == issuer => Ok(metadata),
         // Entra ID's `common` and `organizations` name a template, which no token has as its issuer.
@@ -59,6 +80,16 @@ pub fn endpoint(metadata: &Json, name: &str) -> Result<Url, String> {
 /// The strings in a list of the metadata. `None` if it doesn't have that list.
 pub fn listed(metadata: &Json, name: &str) -> Option<Vec<String>> {
     Some(metadata.get(name)?.items().filter_map(|item| item.as_str().map(String::from)).collect())
+}
+
+/// The MCP specification has a client refuse a server that doesn't promise to check PKCE.
+pub fn require_pkce(metadata: &Json) -> Result<(), String> {
+    let methods = listed(metadata, "code_challenge_methods_supported").unwrap_or_default();
+    if methods.iter().any(|method| method == "S256") {
+        Ok(())
+    } else {
+        Err("its metadata doesn't offer PKCE with S256".into())
+    }
 }
 
 /// Whether the `iss` parameter that came with a code fits this issuer (RFC 9207). It may be missing only if the issuer

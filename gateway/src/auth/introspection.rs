@@ -22,6 +22,8 @@ use crate::wire::json::Json;
 const DEFAULT_TTL: Duration = Duration::from_secs(60);
 /// A refusal is kept for less long, in case the provider's own replicas had yet to hear of a new token.
 const MAX_REFUSAL_TTL: Duration = Duration::from_secs(5);
+/// How long after its answer has run out a token still counts as known.
+const KNOWN_TOKEN_RETENTION: Duration = Duration::from_secs(600);
 const MAX_ACCEPTED: usize = 100_000;
 const MAX_REFUSED: usize = 10_000;
 /// Strangers can send any number of made-up tokens, so only this many questions are open at once.
@@ -46,6 +48,8 @@ pub struct Introspector {
     refused: Table<TokenDigest, KeptAnswer>,
     requests: SingleFlight<TokenDigest, Introspected>,
     turns: Semaphore,
+    /// For tokens that were accepted before, which no flood of made-up ones may hold up.
+    known_token_turns: Semaphore,
     is_failing: AtomicBool,
 }
 
@@ -63,6 +67,7 @@ impl Introspector {
             refused: Table::default(),
             requests: SingleFlight::default(),
             turns: Semaphore::new(MAX_REQUESTS),
+            known_token_turns: Semaphore::new(MAX_REQUESTS),
             is_failing: false.into(),
         })
     }
@@ -79,9 +84,8 @@ impl Introspector {
 
     pub fn forget_expired(&self) {
         let now = SystemTime::now();
-        for table in [&self.accepted, &self.refused] {
-            table.retain(|kept| now < kept.until);
-        }
+        self.accepted.retain(|kept| now < kept.until + KNOWN_TOKEN_RETENTION);
+        self.refused.retain(|kept| now < kept.until);
     }
 
     pub async fn verify(self: &Arc<Self>, token: &[u8]) -> Introspected {
@@ -101,7 +105,9 @@ impl Introspector {
     }
 
     async fn ask(&self, token: &str) -> Result<Json, SignInError> {
-        let turn = tokio::time::timeout(QUEUE_TIMEOUT, self.turns.acquire()).await;
+        let is_known = self.accepted.get(&sha256(token.as_bytes())).is_some();
+        let turns = if is_known { &self.known_token_turns } else { &self.turns };
+        let turn = tokio::time::timeout(QUEUE_TIMEOUT, turns.acquire()).await;
         let _turn = turn.map_err(|_| SignInError::UNAVAILABLE)?;
         let fields = [("token", token), ("token_type_hint", "access_token")];
         let cause = match self.credentials.post(&self.client, &self.settings.url.0, &fields).await {

@@ -19,7 +19,7 @@ use crate::cluster::Sealer;
 use crate::config::{Auth, ISSUED_KEY_ISSUER, Secret};
 use crate::expr::Scope;
 use crate::store::StoreError;
-use crate::telemetry::{now_ms, time_at_ms};
+use crate::telemetry::{millis, now_ms, time_at_ms};
 use crate::util::crypto::sha256;
 
 /// How long a refused call waits for the store to take a note of it.
@@ -129,7 +129,11 @@ impl IssuedVerifier {
             grants::load(&self.accounts.store, &token.grant_id).await?.ok_or(SignInError::REVOKED)?;
         let user = self.read_user(&stored.grant.user_id).await?;
         Ok(CachedCredential {
-            row: CredentialRow::Grant { client: stored.grant.client.source, scopes: token.scopes },
+            row: CredentialRow::Grant {
+                client: stored.grant.client.source,
+                redirect_uri: stored.grant.redirect_uri,
+                scopes: token.scopes,
+            },
             row_id: stored.id,
             claims: user.user.claims.merged(),
             expires_at: token.expires_at.min(user.vouched_until()),
@@ -145,12 +149,9 @@ impl IssuedVerifier {
         let mut claims = terms.claims.object().unwrap_or_default().with("sub", terms.sub).into();
         let mut expires_at = stored.key.expires_at;
         if let Some(user_id) = &terms.user_id {
-            let owner = self.read_user(user_id).await?;
-            if now_ms() >= owner.vouched_until() {
-                return Err(SignInError::OWNER_UNCHECKED);
-            }
+            let (owner, trusted_until) = self.read_key_owner(user_id).await?;
             claims = owner.user.claims.merged();
-            expires_at = expires_at.min(owner.vouched_until());
+            expires_at = expires_at.min(trusted_until);
         }
         Ok(CachedCredential {
             row: CredentialRow::Key { endpoint: terms.endpoint.map(Arc::from) },
@@ -161,6 +162,21 @@ impl IssuedVerifier {
             caller: None.into(),
             use_reported_at: stored.last_used_at.into(),
         })
+    }
+
+    /// A key's owner, and until when what the provider said of them holds. A timer keeps that current, so it runs out
+    /// only after a day in which every check has failed, or no gateway has run.
+    async fn read_key_owner(&self, id: &str) -> Result<(StoredUser, i64), SignInError> {
+        let login = self.login.as_ref().ok_or(SignInError::NOT_ALLOWED)?;
+        let lifetime = millis(login.settings.token_ttl.0) + users::UNCHECKED_LIFETIME_MS;
+        let trusted_until = |owner: &StoredUser| owner.vouched_until().min(owner.checked_at + lifetime);
+        let mut owner = self.read_user(id).await?;
+        if now_ms() >= trusted_until(&owner) {
+            let rechecked = recheck(login, &self.accounts, id).await.map_err(|_| SignInError::UNAVAILABLE)?;
+            owner = rechecked.ok_or(SignInError::OWNER_UNCHECKED)?;
+        }
+        let until = trusted_until(&owner);
+        Ok((owner, until))
     }
 
     async fn read_user(&self, id: &str) -> Result<StoredUser, SignInError> {
@@ -174,11 +190,13 @@ impl IssuedVerifier {
             user.and_then(|(login, id)| login.admit(id, &credential.claims)).ok_or(SignInError::NOT_ALLOWED)
         };
         let mut caller = match &credential.row {
-            CredentialRow::Grant { client, scopes } => {
+            CredentialRow::Grant { client, redirect_uri, scopes } => {
                 let text = String::from_utf8_lossy(token);
                 // A reload may have dropped the secret that sealed it, or its client.
                 self.open_access_token(&text)?;
-                if !user.is_some_and(|(login, _)| clients::is_still_allowed(&login.settings, client)) {
+                if !user.is_some_and(|(login, _)| {
+                    clients::is_still_allowed(&login.settings, client, redirect_uri)
+                }) {
                     return Err(SignInError::NOT_ALLOWED);
                 }
                 let mut caller = admitted()?.with_scopes(&self.auth, scopes);

@@ -54,7 +54,7 @@ pub struct Sealer {
     current_key: LessSafeKey,
     /// The keys of the other secrets, which only open what was sealed before a rotation.
     older_keys: Vec<LessSafeKey>,
-    /// The key for `CurrentSealer::opaque_name`, which hides callers' ids in Redis keys.
+    /// The key for `opaque_name`, which hides callers' ids in Redis keys.
     name_key: hmac::Key,
 }
 
@@ -119,6 +119,11 @@ impl Sealer {
         BASE64_URL_SAFE_NO_PAD.encode(sealed)
     }
 
+    /// A digest of `name` that only the first secret can make.
+    pub fn opaque_name(&self, name: &[u8]) -> String {
+        hex(&hmac::sign(&self.name_key, name).as_ref()[..16])
+    }
+
     /// The text is decoded anew for each key, since a failed attempt spoils the bytes, and a copy may be large.
     pub fn open(&self, purpose: SealPurpose, owner: &str, sealed: &str) -> Option<Vec<u8>> {
         std::iter::once(&self.current_key).chain(&self.older_keys).find_map(|key| {
@@ -160,7 +165,7 @@ impl CurrentSealer {
 
     /// A name for a Redis key that doesn't show whom it is about.
     pub fn opaque_name(&self, name: &[u8]) -> String {
-        hex(&hmac::sign(&self.0.load().name_key, name).as_ref()[..16])
+        self.0.load().opaque_name(name)
     }
 }
 

@@ -68,13 +68,18 @@ pub async fn listen(context: CallContext, deferred: &Deferred, record: &mut Reco
             None => pending().await,
         }
     };
+    // A revocation may have come between the sign-in and the subscription.
+    let listening = async {
+        if !Box::pin(stream.is_revoked()).await {
+            stream.run(changes).await;
+        }
+    };
     tokio::select! {
-           // A revocation may have come between the sign-in and the subscription.
-    () = async { if !Box::pin(stream.is_revoked()).await { stream.run(changes).await } } => {}
-           () = token_expired => {}
-           () = session_ended => {}
-           () = services.draining.cancelled() => {}
-       }
+        () = listening => {}
+        () = token_expired => {}
+        () = session_ended => {}
+        () = services.draining.cancelled() => {}
+    }
     Ok(Outcome::Result(Object::new()))
 }
 

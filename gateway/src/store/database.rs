@@ -89,6 +89,18 @@ impl Store {
         Ok(self.run(statements.into_iter().collect()).await?.is_some())
     }
 
+    /// Runs statements that don't depend on each other. PostgreSQL commits each alone, so that none can deadlock with
+    /// another replica's. SQLite commits them together, since each commit waits for the disk.
+    pub async fn commit_each(&self, statements: Vec<Statement>) -> Result<(), StoreError> {
+        if matches!(*self.database, Database::Sqlite(_)) {
+            return self.commit(statements).await.map(drop);
+        }
+        for statement in statements {
+            self.query(statement).await?;
+        }
+        Ok(())
+    }
+
     /// As `query`, but ahead of the queue, so that no flood of requests delays the news of a revocation.
     pub(super) async fn poll(&self, statement: Statement) -> Result<Vec<SqlRow>, StoreError> {
         Ok(self.spawn(vec![statement], ()).await?.unwrap_or_default())
@@ -135,14 +147,14 @@ impl Store {
         seal_bytes(&self.sealer(), T::TABLE, id, Json::of(record).bytes())
     }
 
-    /// `None` if no secret opens it, or if it was sealed to another row.
-    pub fn unseal<T: SealedRecord>(&self, id: &str, sealed: &str) -> Option<T> {
+    /// It fails if no secret opens the row, or if its content was sealed to another row. Such a row must not pass for
+    /// one that was revoked, since another replica may have sealed it with a newer secret.
+    pub fn unseal<T: SealedRecord>(&self, id: &str, sealed: &str) -> Result<T, StoreError> {
         let bytes = open_bytes(&self.sealer(), T::TABLE, id, sealed);
-        let record = bytes.and_then(|bytes| serde_json::from_slice(&bytes).ok());
-        if record.is_none() {
+        bytes.and_then(|bytes| serde_json::from_slice(&bytes).ok()).ok_or_else(|| {
             tracing::warn!(table = T::TABLE, "a row of the store doesn't open with any `cluster.secret`");
-        }
-        record
+            StoreError("a row doesn't open with any `cluster.secret`".into())
+        })
     }
 }
 

@@ -6,14 +6,14 @@ use super::database::{Store, block_on, open_bytes, seal_bytes};
 use super::error::StoreError;
 use super::location::StoreLocation;
 use super::schema;
-use super::statement::sql;
+use super::statement::{Statement, sql};
 use crate::cluster::Sealer;
 use crate::config::{Config, Secret};
 use crate::util::state_dir::StateDir;
 
 const WRONG_SECRET: &str = "it was sealed with a secret that `cluster.secret` doesn't list. List that one after the \
-    new one, and run `trunkline store reseal`. If it is lost, `trunkline store reseal --drop-unreadable` starts \
-    afresh, and everyone signs in again";
+    new one, and run `trunkline store reseal`. If it is lost, `trunkline store reseal --drop-unreadable` deletes \
+    what it sealed";
 
 /// The secrets for the store's rows, of which the first seals. The one in `state_dir` always opens, so that setting
 /// `cluster.secret` for the first time loses nothing.
@@ -27,7 +27,7 @@ pub fn sealing_secrets(config: &Config) -> Vec<Secret> {
 
 pub fn open(config: &Config) -> Result<Store, StoreError> {
     let store = open_unverified(config)?;
-    match block_on(is_sealed_by(&store, &store.sealer())) {
+    match block_on(adopt_secrets(&store, &store.sealer())) {
         Ok(true) => Ok(store),
         Ok(false) => Err(unusable(&store.location, WRONG_SECRET)),
         Err(error) => Err(unusable(&store.location, &error.0)),
@@ -38,9 +38,9 @@ pub fn open(config: &Config) -> Result<Store, StoreError> {
 pub fn open_unverified(config: &Config) -> Result<Store, StoreError> {
     let location = StoreLocation::of(config)?;
     let sealer = Arc::new(Sealer::new(&sealing_secrets(config)).map_err(StoreError)?);
-    let proof = secret_proof(&sealer);
+
     let opened = Store::connect(location.clone(), sealer)
-        .and_then(|store| block_on(schema::migrate(&store, proof)).map(|()| store));
+        .and_then(|store| block_on(schema::migrate(&store)).map(|()| store));
     opened.map_err(|error| unusable(&location, &error.0))
 }
 
@@ -53,7 +53,7 @@ pub async fn try_connection(location: StoreLocation, config: &Config) -> Result<
 /// The sealer for a reload that changes the secrets. It is refused unless it is seen to open the store.
 pub fn verified_sealer(store: &Store, secrets: &[Secret]) -> Result<Arc<Sealer>, StoreError> {
     let sealer = Arc::new(Sealer::new(secrets).map_err(StoreError)?);
-    match block_on(is_sealed_by(store, &sealer)) {
+    match block_on(adopt_secrets(store, &sealer)) {
         Ok(true) => Ok(sealer),
         Ok(false) => Err(unusable(&store.location, WRONG_SECRET)),
         Err(error) => {
@@ -66,12 +66,22 @@ fn unusable(location: &StoreLocation, why: &str) -> StoreError {
     StoreError(format!("the store at {location} can't be used: {why}"))
 }
 
-/// The value of `trunkline.sealed`. Only a finished reseal replaces it.
-pub(super) fn secret_proof(sealer: &Sealer) -> String {
-    seal_bytes(sealer, "trunkline", "store", b"")
+/// Whether `sealer` opens whatever the store may hold. If so, the store needs its first secret from now on.
+async fn adopt_secrets(store: &Store, sealer: &Sealer) -> Result<bool, StoreError> {
+    let proofs = store.query(sql("SELECT id, sealed FROM secrets")).await?;
+    if !proofs.iter().all(|row| open_bytes(sealer, "secrets", row.text(0), row.text(1)).is_some()) {
+        return Ok(false);
+    }
+    store.query(add_secret(sealer)).await.map(|_| true)
 }
 
-async fn is_sealed_by(store: &Store, sealer: &Sealer) -> Result<bool, StoreError> {
-    let row = store.find(sql("SELECT sealed FROM trunkline")).await?;
-    Ok(row.is_some_and(|row| open_bytes(sealer, "trunkline", "store", row.text(0)).is_some()))
+fn add_secret(sealer: &Sealer) -> Statement {
+    let id = sealer.opaque_name(b"store");
+    let proof = seal_bytes(sealer, "secrets", &id, b"");
+    sql("INSERT INTO secrets VALUES ($1, $2) ON CONFLICT DO NOTHING").bind(id).bind(proof)
+}
+
+/// Notes that every row is now sealed with the first secret of `sealer`.
+pub(super) async fn forget_older_secrets(store: &Store, sealer: &Sealer) -> Result<(), StoreError> {
+    store.commit([sql("DELETE FROM secrets"), add_secret(sealer)]).await.map(drop)
 }

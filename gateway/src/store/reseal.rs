@@ -3,7 +3,7 @@
 use super::changes;
 use super::database::{Store, open_bytes, seal_bytes};
 use super::error::StoreError;
-use super::open::secret_proof;
+use super::open::forget_older_secrets;
 use super::schema::SEALED_TABLES;
 use super::statement::sql;
 
@@ -48,7 +48,7 @@ pub async fn reseal(store: &Store, drops_unreadable: bool) -> Result<ResealRepor
         }
     }
     if report.unreadable == 0 || drops_unreadable {
-        store.query(sql("UPDATE trunkline SET sealed = $1").bind(secret_proof(&sealer))).await?;
+        forget_older_secrets(store, &sealer).await?;
     }
     Ok(report)
 }

@@ -10,16 +10,16 @@ const MIGRATIONS: [&str; 1] = [include_str!("v1.sql")];
 /// The tables that have an `id` and a `sealed` column.
 pub const SEALED_TABLES: [&str; 4] = ["users", "grants", "api_keys", "sessions"];
 
-/// Every version reads this table first, so it never changes. `sealed` shows whether a secret is the store's,
-/// `revision` counts the rows of `changes`, and `url` is where a gateway last served from this store.
+/// Every version reads this table first, so it never changes. `revision` counts the rows of `changes`, and `url` is
+/// where a gateway last served from this store.
 const CREATE_META: &str = "CREATE TABLE IF NOT EXISTS trunkline (id TEXT PRIMARY KEY, version BIGINT NOT NULL, \
-                           revision BIGINT NOT NULL, sealed TEXT NOT NULL, url TEXT NOT NULL)";
+                           revision BIGINT NOT NULL, url TEXT NOT NULL)";
 
-/// `secret_proof` goes into `sealed` if the store is new. Several replicas may do this at once.
-pub async fn migrate(store: &Store, secret_proof: String) -> Result<(), StoreError> {
+/// Several replicas may do this at once.
+pub async fn migrate(store: &Store) -> Result<(), StoreError> {
     let mut create = vec![
         sql(CREATE_META),
-        sql("INSERT INTO trunkline VALUES ('store', 0, 0, $1, '') ON CONFLICT DO NOTHING").bind(secret_proof),
+        sql("INSERT INTO trunkline VALUES ('store', 0, 0, '') ON CONFLICT DO NOTHING"),
         // This write shows a store that is read-only now, rather than at the first sign-in.
         sql("UPDATE trunkline SET version = version"),
     ];

@@ -1,12 +1,18 @@
 -- Version 1 of the store. It is released as it stands: a change is a new file.
 -- Times are Unix milliseconds. `sealed` holds a row's content, and the other columns serve queries.
 
+-- One row for each secret that may have sealed a row. A config must open them all, and a reseal leaves one.
+CREATE TABLE secrets (
+    id TEXT PRIMARY KEY,
+    sealed TEXT NOT NULL
+);
+
 CREATE TABLE users (
     id TEXT PRIMARY KEY,
     sealed TEXT NOT NULL,
     -- Random, and new at each write.
     version BIGINT NOT NULL,
-    -- While a replica renews the provider's tokens. A time in the past means that it never got the answer.
+    -- While a replica renews the provider's tokens. 
     lease_until BIGINT NOT NULL,
     -- When the provider last vouched for the user, and when it is next asked for the sake of their keys.
     checked_at BIGINT NOT NULL,

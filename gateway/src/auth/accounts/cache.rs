@@ -1,7 +1,7 @@
 //! The access tokens and issued keys that are in use at this replica. It outlives reloads, so that a reload needs no
 //! query either.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicI64, AtomicU64};
@@ -15,6 +15,8 @@ use crate::util::table::Table;
 use crate::wire::json::Json;
 
 const MAX_CREDENTIALS: usize = 100_000;
+/// A client that refreshes in a loop has many live tokens. Its older ones are read from the store again if they are used.
+const MAX_TOKENS_PER_GRANT: usize = 4;
 /// A row's last use is written this often at most.
 const USE_REPORT_INTERVAL_MS: i64 = 60_000;
 
@@ -33,13 +35,15 @@ pub struct CachedCredential {
 }
 
 pub enum CredentialRow {
-    Grant { client: ClientSource, scopes: Vec<String> },
+    Grant { client: ClientSource, redirect_uri: String, scopes: Vec<String> },
     Key { endpoint: Option<Arc<str>> },
 }
 
 #[derive(Default)]
 pub struct CredentialCache {
-    credentials: Table<Box<[u8]>, CachedCredential>,
+    credentials: Table<Arc<[u8]>, CachedCredential>,
+    /// The keys in `credentials` of each grant's tokens, the oldest first.
+    tokens_by_grant: Mutex<HashMap<String, Vec<Arc<[u8]>>>>,
     /// Counts the times that anything was dropped, so that a row which was read before a change is not kept after it.
     generation: AtomicU64,
     /// The table and id of each row whose use is still to be written.
@@ -58,7 +62,17 @@ impl CredentialCache {
     /// Keeps a credential that was read when the generation was `read_at`. Returns false if it may be out of date.
     pub fn add(&self, key: &[u8], credential: &Arc<CachedCredential>, read_at: u64) -> bool {
         self.credentials.remove(key);
-        self.credentials.get_or_add(key.into(), MAX_CREDENTIALS, || credential.clone());
+        let shared_key: Arc<[u8]> = key.into();
+        self.credentials.get_or_add(shared_key.clone(), MAX_CREDENTIALS, || credential.clone());
+        if matches!(credential.row, CredentialRow::Grant { .. }) {
+            let mut by_grant = self.tokens_by_grant.lock();
+            let tokens = by_grant.entry(credential.row_id.clone()).or_default();
+            tokens.retain(|token| **token != *key);
+            if tokens.len() == MAX_TOKENS_PER_GRANT {
+                self.credentials.remove(&tokens.remove(0));
+            }
+            tokens.push(shared_key);
+        }
         let is_current = self.generation() == read_at;
         if !is_current {
             self.credentials.remove(key);
@@ -75,6 +89,10 @@ impl CredentialCache {
 
     pub fn forget_expired(&self, now: i64) {
         self.credentials.retain(|credential| now < credential.expires_at);
+        // A key that nothing else holds has left `credentials`.
+        self.tokens_by_grant
+            .lock()
+            .retain(|_, tokens| tokens.iter().any(|token| Arc::strong_count(token) > 1));
     }
 
     pub fn note_use(&self, credential: &CachedCredential, now: i64) {

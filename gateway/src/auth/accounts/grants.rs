@@ -44,8 +44,8 @@ pub struct StoredGrant {
 }
 
 impl StoredGrant {
-    fn read(store: &Store, row: &SqlRow) -> Option<StoredGrant> {
-        Some(StoredGrant {
+    fn read(store: &Store, row: &SqlRow) -> Result<StoredGrant, StoreError> {
+        Ok(StoredGrant {
             id: row.text(0).into(),
             grant: store.unseal(row.text(0), row.text(1))?,
             generation: row.integer(2),
@@ -85,7 +85,7 @@ impl StoredGrant {
 
 pub async fn load(store: &Store, id: &str) -> Result<Option<StoredGrant>, StoreError> {
     let row = store.find(sql(format!("SELECT {COLUMNS} FROM grants WHERE id = $1")).bind(id)).await?;
-    Ok(row.and_then(|row| StoredGrant::read(store, &row)))
+    row.map(|row| StoredGrant::read(store, &row)).transpose()
 }
 
 /// The clients that a user has signed in, the most recently used first.
@@ -94,7 +94,7 @@ pub async fn of_user(store: &Store, user_id: &str) -> Result<Vec<StoredGrant>, S
         "SELECT {COLUMNS} FROM grants WHERE user_id = $1 AND generation > 0 AND expires_at > $2 ORDER BY last_used_at DESC"
     ));
     let rows = store.query(select.bind(user_id).bind(now_ms())).await?;
-    Ok(rows.iter().filter_map(|row| StoredGrant::read(store, row)).collect())
+    Ok(rows.iter().filter_map(|row| StoredGrant::read(store, row).ok()).collect())
 }
 
 pub async fn mark_delivered(store: &Store, id: &str, generation: i64) -> Result<(), StoreError> {

@@ -122,7 +122,8 @@ pub async fn load(store: &Store, id: &str) -> Result<Option<StoredKey>, StoreErr
         return Ok(None);
     }
     let row = store.find(sql("SELECT id, sealed, last_used_at FROM api_keys WHERE id = $1").bind(id)).await?;
-    Ok(row.and_then(|row| stored(&row, store.unseal(id, row.text(1))?)))
+    let Some(row) = row else { return Ok(None) };
+    Ok(stored(&row, store.unseal(id, row.text(1))?))
 }
 
 fn stored(row: &SqlRow, key: IssuedKey) -> Option<StoredKey> {
@@ -136,7 +137,7 @@ pub async fn list(store: &Store, user_id: Option<&str>) -> Result<Vec<StoredKey>
         Some(user_id) => {
             let select = sql("SELECT id, sealed, last_used_at FROM api_keys WHERE user_id = $1");
             let rows = store.query(select.bind(user_id)).await?;
-            rows.iter().filter_map(|row| stored(row, store.unseal(row.text(0), row.text(1))?)).collect()
+            rows.iter().filter_map(|row| stored(row, store.unseal(row.text(0), row.text(1)).ok()?)).collect()
         }
     };
     keys.sort_by_key(|stored| -stored.key.created_at);

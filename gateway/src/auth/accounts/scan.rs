@@ -19,6 +19,6 @@ pub async fn scan<T: SealedRecord, Picked>(
         let rows = store.query(sql(text.clone()).bind(last_id).bind(PAGE_SIZE)).await?;
         let Some(last) = rows.last() else { return Ok(picked) };
         last_id = last.text(0).into();
-        picked.extend(rows.iter().filter_map(|row| pick(row, store.unseal(row.text(0), row.text(1))?)));
+        picked.extend(rows.iter().filter_map(|row| pick(row, store.unseal(row.text(0), row.text(1)).ok()?)));
     }
 }

@@ -65,16 +65,14 @@ impl Accounts {
     /// Writes when grants and keys were last used.
     pub async fn record_uses(&self) -> Result<(), StoreError> {
         loop {
-            let mut used = self.cache.take_used(MAX_USES_AT_ONCE);
+            let used = self.cache.take_used(MAX_USES_AT_ONCE);
             if used.is_empty() {
                 return Ok(());
             }
-            // Two replicas that lock rows in the same order can't deadlock.
-            used.sort();
             let update = |(table, id): (&str, String)| {
                 sql(format!("UPDATE {table} SET last_used_at = $2 WHERE id = $1")).bind(id).bind(now_ms())
             };
-            self.store.commit(used.into_iter().map(update).collect::<Vec<_>>()).await?;
+            self.store.commit_each(used.into_iter().map(update).collect()).await?;
         }
     }
 

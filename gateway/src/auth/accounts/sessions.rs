@@ -91,7 +91,10 @@ pub async fn holder_of(store: &Store, cookie_secret: &str) -> Result<Option<Sess
 async fn load(store: &Store, secret: &str) -> Result<Option<ConsoleSession>, StoreError> {
     let id = id_of(secret);
     let select = sql("SELECT sealed FROM sessions WHERE id = $1 AND expires_at > $2");
-    Ok(store.find(select.bind(&*id).bind(now_ms())).await?.and_then(|row| store.unseal(&id, row.text(0))))
+    Ok(store
+        .find(select.bind(&*id).bind(now_ms()))
+        .await?
+        .and_then(|row| store.unseal(&id, row.text(0)).ok()))
 }
 
 pub async fn end(store: &Store, cookie_secret: &str) -> Result<(), StoreError> {

@@ -46,7 +46,7 @@ impl ProviderClaims {
     }
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct ProviderTokens {
     pub access_token: String,
     pub access_expires_at: Option<i64>,
@@ -55,6 +55,8 @@ pub struct ProviderTokens {
     pub is_lasting: bool,
     /// The last renewal left the refresh token as it was, so a renewal whose answer is lost costs nothing.
     pub keeps_refresh_token: bool,
+    /// When a renewal was sent whose answer has not been saved. The provider may have replaced `refresh_token` then.
+    pub unanswered_since: Option<i64>,
 }
 
 impl ProviderTokens {
@@ -114,14 +116,13 @@ impl StoredUser {
 
 pub async fn load(store: &Store, id: &str) -> Result<Option<StoredUser>, StoreError> {
     let select = sql("SELECT sealed, version, lease_until, checked_at FROM users WHERE id = $1");
-    Ok(store.find(select.bind(id)).await?.and_then(|row| {
-        Some(StoredUser {
-            id: id.into(),
-            user: store.unseal(id, row.text(0))?,
-            version: row.integer(1),
-            lease_until: row.integer(2),
-            checked_at: row.integer(3),
-        })
+    let Some(row) = store.find(select.bind(id)).await? else { return Ok(None) };
+    Ok(Some(StoredUser {
+        id: id.into(),
+        user: store.unseal(id, row.text(0))?,
+        version: row.integer(1),
+        lease_until: row.integer(2),
+        checked_at: row.integer(3),
     }))
 }
 
@@ -146,6 +147,18 @@ pub async fn revoke(accounts: &Accounts, id: &str) -> Result<bool, StoreError> {
 pub async fn revoke_version(accounts: &Accounts, id: &str, version: i64) -> Result<bool, StoreError> {
     let delete = sql("DELETE FROM users WHERE id = $1 AND version = $2 RETURNING id");
     accounts.commit_change(vec![delete.bind(id).bind(version).required()], id).await
+}
+
+/// Ends a user's grants and browser sign-ins, unless the row has changed since it was read. Their keys stay, and work
+/// again after their next sign-in, since a provider refuses a token for many reasons besides a disabled account.
+pub async fn suspend(accounts: &Accounts, stored: &StoredUser) -> Result<bool, StoreError> {
+    let mut suspended =
+        StoredUser { version: new_version(), lease_until: 0, checked_at: 0, ..stored.clone() };
+    suspended.user.tokens = ProviderTokens::default();
+    let delete = |table| sql(format!("DELETE FROM {table} WHERE user_id = $1")).bind(&*stored.id);
+    let statements =
+        vec![suspended.update(&accounts.store, stored.version), delete("grants"), delete("sessions")];
+    accounts.commit_change(statements, &stored.id).await
 }
 
 pub async fn list(store: &Store) -> Result<Vec<UserSummary>, StoreError> {
@@ -179,7 +192,7 @@ pub async fn take_key_owners_to_check(
     count: i64,
 ) -> Result<Vec<String>, StoreError> {
     let now = now_ms();
-    let due = sql("SELECT id FROM users WHERE checked_at < $1 AND retry_at < $2 \
+    let due = sql("SELECT id FROM users WHERE checked_at > 0 AND checked_at < $1 AND retry_at < $2 \
                    AND EXISTS (SELECT 1 FROM api_keys WHERE user_id = users.id AND expires_at > $2) \
                    ORDER BY retry_at LIMIT $3");
     let mut taken = Vec::new();

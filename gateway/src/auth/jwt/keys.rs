@@ -12,7 +12,7 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 use url::Url;
 
-use crate::auth::discovery::{get_json, issuer_metadata};
+use crate::auth::discovery::{MetadataOrder, get_json, issuer_metadata};
 use crate::config::{HttpUrl, IssuerConfig};
 use crate::net::client::HttpClient;
 use crate::telemetry::metrics::{METRICS, ok_or_error};
@@ -183,7 +183,7 @@ impl KeySet {
     /// Finds the JWKS's address in the issuer's metadata.
     async fn discover(&self, client: &HttpClient) -> Result<Url, String> {
         let issuer = self.settings.issuer.parse::<HttpUrl>()?.0;
-        let metadata = issuer_metadata(client, &self.settings.issuer).await?;
+        let metadata = issuer_metadata(client, &self.settings.issuer, MetadataOrder::OpenIdFirst).await?;
         let keys = metadata
             .string("jwks_uri")
             .ok_or("its metadata has no jwks_uri; set `jwks_url`")?

@@ -1,5 +1,6 @@
 //! The authorization endpoint: checks a client's request, and holds it while the user decides.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -9,7 +10,7 @@ use super::error::OAuthError;
 use super::params::FormParams;
 use super::server::{AuthorizationServer, Login};
 use super::{clients, redirects};
-use crate::auth::accounts::ClientIdentity;
+use crate::auth::accounts::{ClientIdentity, ClientSource};
 use crate::auth::pkce;
 use crate::cluster::SealPurpose;
 use crate::wire::json::Json;
@@ -52,7 +53,7 @@ impl ClientRedirect {
 
 pub enum AuthorizeFailure {
     /// The client or its redirect URI is not known, so the browser must not be sent there. The text is for a page.
-    Untrusted(&'static str),
+    Untrusted(Cow<'static, str>),
     /// The client is told, at this address.
     Redirect(String),
 }
@@ -62,11 +63,12 @@ pub async fn check(
     params: &FormParams,
 ) -> Result<AuthorizationRequest, AuthorizeFailure> {
     let login = &server.login;
-    let client_id =
-        params.only("client_id").ok_or(AuthorizeFailure::Untrusted("Its request needs one client_id."))?;
+    let client_id = params
+        .only("client_id")
+        .ok_or(AuthorizeFailure::Untrusted("Its request needs one client_id.".into()))?;
     let client = clients::find(&login.settings, &login.documents, client_id)
         .await
-        .map_err(AuthorizeFailure::Untrusted)?;
+        .map_err(|why| AuthorizeFailure::Untrusted(why.into()))?;
     let uri = match (params.get("redirect_uri"), &client.redirect_uris[..]) {
         (Ok(Some(requested)), registered)
             if registered.iter().any(|uri| redirects::matches(uri, requested)) =>
@@ -77,13 +79,21 @@ pub async fn check(
         _ => {
             return Err(AuthorizeFailure::Untrusted(
                 "It asks for your sign-in to be sent to an address that is not allowed for it. If you trust it, ask the \
-                 gateway's operator to add its redirect URI to auth.login.redirect_uris.",
+                 gateway's operator to add its redirect URI to auth.login.redirect_uris.".into(),
             ));
         }
     };
     let reply_to = ClientRedirect { uri: uri.into(), state: params.all("state").next().map(String::from) };
-    check_rest(server, params, client.identity, reply_to.clone())
-        .map_err(|error| AuthorizeFailure::Redirect(reply_to.with_error(server, &error)))
+    let is_known = matches!(client.identity.source, ClientSource::Configured(_))
+        || redirects::is_known(&login.settings, uri);
+    check_rest(server, params, client.identity, reply_to.clone()).map_err(|error| {
+        if is_known {
+            AuthorizeFailure::Redirect(reply_to.with_error(server, &error))
+        } else {
+            // A redirect would let any link to the gateway lead on to any site, with no click (RFC 9700, 4.11.2).
+            AuthorizeFailure::Untrusted(format!("Its request is not valid. {}", error.description).into())
+        }
+    })
 }
 
 fn check_rest(

@@ -88,12 +88,18 @@ pub fn authenticate(
     Ok(digest_of(client_id))
 }
 
-/// Whether the config still allows a client that signed in earlier.
-pub fn is_still_allowed(login: &LoginConfig, source: &ClientSource) -> bool {
-    match source {
+/// Whether the config still allows a client that signed in earlier, by way of this redirect URI.
+pub fn is_still_allowed(login: &LoginConfig, source: &ClientSource, redirect_uri: &str) -> bool {
+    let is_known = match source {
         ClientSource::Configured(client_id) | ClientSource::Document(client_id) => {
-            look_up(login, client_id).is_some()
+            match look_up(login, client_id) {
+                Some(ClientLookup::Configured(client)) => {
+                    return client.redirect_uris.iter().any(|uri| redirects::matches(uri, redirect_uri));
+                }
+                found => found.is_some(),
+            }
         }
         ClientSource::Dynamic => login.offers(Registration::Dynamic),
-    }
+    };
+    is_known && redirects::is_allowed(login, redirect_uri)
 }

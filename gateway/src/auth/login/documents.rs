@@ -148,7 +148,7 @@ fn read(json: &Json, client_id: &str, lifetime: Duration) -> Result<ClientDocume
         listed(json, "redirect_uris").ok_or("Its metadata document has no redirect_uris.")?;
     redirect_uris.truncate(MAX_REDIRECT_URIS);
     redirect_uris.shrink_to_fit();
-    let name = short_name(&json.string("client_name").unwrap_or_default());
+    let name = short_name(&json.string("client_name").ok_or("Its metadata document has no client_name.")?);
     Ok(ClientDocument { name, redirect_uris, fresh_until: Instant::now() + lifetime })
 }
 

@@ -10,21 +10,20 @@ use super::admission::{UserAdmission, label_of};
 use super::authorize::AuthorizationRequest;
 use super::error::OAuthError;
 use super::params::FormParams;
-use super::server::{AuthorizationServer, Login};
+use super::server::AuthorizationServer;
 use super::tokens::{self, GrantSecret};
 use crate::auth::accounts::grants::{Grant, StoredGrant};
 use crate::auth::accounts::sessions;
 use crate::auth::accounts::users::{self, ProviderClaims, ProviderTokens, User};
-use crate::auth::provider::{ProviderError, ProviderLeg};
+use crate::auth::provider::{ProviderError, ProviderLeg, TokenResponse};
 use crate::cluster::SealPurpose;
-use crate::store::{Statement, sql};
+use crate::store::{Statement, StoreError, sql};
 use crate::telemetry::{excerpt, millis, now_ms};
 use crate::util::crypto::{hex, random_bytes, random_id, random_secret, sha256};
 use crate::wire::json::Json;
 
 pub const FLOW_LIFETIME: Duration = Duration::from_secs(600);
 const CODE_LIFETIME_MS: i64 = 60_000;
-const QUEUE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// What a user signs in for.
 #[derive(Serialize, Deserialize)]
@@ -78,27 +77,33 @@ pub async fn finish(
         return Err(refused_at_provider(error, params.only("error_description").unwrap_or_default()));
     }
     let code = params.require("code")?;
-    let turn = tokio::time::timeout(QUEUE_TIMEOUT, login.callback_turns.acquire()).await;
-    let _turn = turn.map_err(|_| OAuthError::unavailable("your identity provider"))?;
+    let turn = login.callbacks.take_turn().await?;
     // A provider that is sent a code twice may revoke the tokens that it gave the first time.
-    let Some(_open) = OpenCallback::begin(login, &flow.state) else { return Ok(None) };
+    let Some(_open) = login.callbacks.begin(&flow.state) else { return Ok(None) };
     let flow_id = hex(&sha256(flow.state.as_bytes()));
     if store.find(sql("SELECT id FROM finished_flows WHERE id = $1").bind(&*flow_id)).await?.is_some() {
         return Ok(None);
     }
     let redeemed = login.provider.redeem(&server.callback_url(), code, params.get("iss")?, &flow.leg).await;
-    let (provider_tokens, claims) = redeemed.map_err(provider_failure)?;
+    if matches!(redeemed, Err(ProviderError::Refused(_))) {
+        login.callbacks.note_refusal(&flow.state, turn);
+    }
+    let response = redeemed.map_err(provider_failure)?;
+    replace_known_users_tokens(server, &response, &flow.leg).await?;
+    let claims = login.provider.first_claims(&response, &flow.leg).await.map_err(provider_failure)?;
 
     let no_subject =
         || provider_failure(ProviderError::Invalid("`auth.login.claims` leaves the user no `sub`".into()));
     let admission =
         UserAdmission::of(&login.auth, &login.settings, &claims.merged()).ok_or_else(no_subject)?;
     let user_id = users::id_of(&admission.caller.id);
-    let earlier = users::load(store, &user_id).await?.map(|stored| stored.user);
+    let earlier = users::load(store, &user_id).await?;
+    let was_admitted = earlier.as_ref().is_some_and(|earlier| login.admits(earlier));
+    let earlier = earlier.map(|stored| stored.user);
     let has_changed = earlier.as_ref().is_some_and(|earlier| earlier.claims != claims);
     if let Some(why) = &admission.refusal {
         tracing::info!(caller = &*admission.caller.id, "a user may not sign in: {why}");
-        if has_changed {
+        if was_admitted {
             users::revoke(&server.accounts, &user_id).await?;
         }
         let advice = "Your account may not use this gateway. Ask its operator for access, or sign in with another account.";
@@ -111,7 +116,7 @@ pub async fn finish(
         users::upsert(
             store,
             &user_id,
-            &signed_in_user(&admission, claims, provider_tokens, earlier.as_ref()),
+            &signed_in_user(&admission, claims, response.tokens, earlier.as_ref()),
         ),
     ];
     let (secret, own_rows) = match &flow.purpose {
@@ -129,6 +134,28 @@ pub async fn finish(
         tracing::info!(caller = &*admission.caller.id, "a user signed in");
     }
     Ok(is_committed.then_some(secret))
+}
+
+/// At some providers, such as Dex, a sign-in ends the user's earlier refresh token. So the new one is saved before any
+/// step that may yet fail.
+async fn replace_known_users_tokens(
+    server: &AuthorizationServer,
+    response: &TokenResponse,
+    leg: &ProviderLeg,
+) -> Result<(), StoreError> {
+    let (login, store) = (&server.login, &server.accounts.store);
+    let Some(claims) = login.provider.id_claims(response, leg).await else { return Ok(()) };
+    let Some(admission) = UserAdmission::of(&login.auth, &login.settings, &claims) else { return Ok(()) };
+    if let Some(mut stored) = users::load(store, &users::id_of(&admission.caller.id)).await?
+        && stored.user.claims.id_token.string("sub") == claims.string("sub")
+        && stored.user.tokens.refresh_token.is_some()
+        && response.tokens.refresh_token.is_some()
+    {
+        let replacing = std::mem::replace(&mut stored.version, users::new_version());
+        (stored.user.tokens, stored.lease_until) = (response.tokens.clone(), 0);
+        store.commit([stored.update(store, replacing)]).await?;
+    }
+    Ok(())
 }
 
 fn signed_in_user(
@@ -205,23 +232,5 @@ fn provider_failure(error: ProviderError) -> OAuthError {
             "server_error",
             "Your identity provider's answer can't be used. Try again; if it fails again, the gateway's log says why.",
         ),
-    }
-}
-
-/// Marks a callback as under way at this replica, until it is dropped.
-struct OpenCallback<'a> {
-    login: &'a Login,
-    state: &'a str,
-}
-
-impl<'a> OpenCallback<'a> {
-    fn begin(login: &'a Login, state: &'a str) -> Option<OpenCallback<'a>> {
-        login.open_callbacks.insert(state.into()).then(|| OpenCallback { login, state })
-    }
-}
-
-impl Drop for OpenCallback<'_> {
-    fn drop(&mut self) {
-        self.login.open_callbacks.remove(self.state);
     }
 }

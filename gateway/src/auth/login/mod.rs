@@ -9,6 +9,7 @@
 //! 4. `token_endpoint` exchanges the code, and then each refresh token. `tokens` has their formats.
 //!
 //! `admission` makes a caller of a user's claims, and `recheck` asks the provider whether those still hold.
+//! `pacing` limits how often the provider is asked anything.
 
 mod admission;
 pub mod authorize;
@@ -16,6 +17,7 @@ pub mod clients;
 mod documents;
 mod error;
 pub mod flow;
+mod pacing;
 mod params;
 pub mod recheck;
 mod redirects;

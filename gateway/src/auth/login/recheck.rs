@@ -12,7 +12,7 @@ use super::admission::{UserAdmission, label_of};
 use super::error::OAuthError;
 use super::server::Login;
 use crate::auth::accounts::Accounts;
-use crate::auth::accounts::users::{self, ProviderClaims, StoredUser};
+use crate::auth::accounts::users::{self, ProviderClaims, ProviderTokens, StoredUser};
 use crate::auth::provider::{ProviderError, TokenResponse};
 use crate::store::StoreError;
 use crate::telemetry::{millis, now_ms};
@@ -21,14 +21,12 @@ use crate::util::backoff::Backoff;
 /// How long the provider's token endpoint may take, with any second try.
 const RENEWAL_TIMEOUT: Duration = Duration::from_secs(10);
 const LEASE: Duration = Duration::from_secs(12);
-/// A value of `lease_until` that has run out: the provider may have replaced the refresh token with one that was lost.
-const ANSWER_LOST: i64 = 1;
 /// How long a request waits for the result, which is enough to outlast the lease of a replica that was killed.
 const MAX_WAIT: Duration = Duration::from_secs(20);
 /// How long saving new tokens is tried while the store is down.
 const SAVE_TIMEOUT: Duration = Duration::from_secs(600);
 
-/// The user as the provider now describes them. `None` if they are signed out.
+/// The user as the provider now describes them. `None` if they are signed out, or must sign in again.
 pub async fn recheck(
     login: &Arc<Login>,
     accounts: &Arc<Accounts>,
@@ -59,7 +57,7 @@ async fn check_in_turn(
         }
         let was_checked_meanwhile = *first_checked_at.get_or_insert(stored.checked_at) != stored.checked_at;
         if was_checked_meanwhile || !stored.user.tokens.can_check_user() {
-            return Ok(Some(stored));
+            return Ok(Some(stored).filter(|stored| now_ms() < stored.vouched_until()));
         }
         if stored.lease_until < now_ms() {
             let _renewal = accounts.renewals.add();
@@ -88,7 +86,8 @@ struct UserCheck<'a> {
 
 impl UserCheck<'_> {
     async fn run(&mut self) -> Result<CheckOutcome, OAuthError> {
-        let mut was_answer_lost = self.stored.lease_until != 0;
+        let lost_at = self.stored.user.tokens.unanswered_since;
+        self.stored.user.tokens.unanswered_since = lost_at.or(Some(now_ms()));
         if !self.write(now_ms() + millis(LEASE), Announce::No).await? {
             return Ok(CheckOutcome::ReadAgain);
         }
@@ -100,20 +99,17 @@ impl UserCheck<'_> {
             }
             None => Ok(TokenResponse { tokens: self.stored.user.tokens.clone(), id_token: None }),
         };
-        let claims = match response {
-            Ok(response) => {
-                self.stored.user.tokens = response.tokens.clone();
-                was_answer_lost = false;
-                if !self.save_tokens().await? {
-                    return Ok(CheckOutcome::ReadAgain);
-                }
-                provider.current_claims(&response, &self.stored.user.claims).await
-            }
-            Err(error) => Err(error),
+        let response = match response {
+            Ok(response) => response,
+            Err(error) => return self.fail(error, lost_at).await,
         };
-        match claims {
+        self.stored.user.tokens = ProviderTokens { unanswered_since: None, ..response.tokens.clone() };
+        if !self.save_tokens().await? {
+            return Ok(CheckOutcome::ReadAgain);
+        }
+        match provider.current_claims(&response, &self.stored.user.claims).await {
             Ok(claims) => self.accept(claims).await,
-            Err(error) => self.fail(error, was_answer_lost).await,
+            Err(error) => self.fail(error, None).await,
         }
     }
 
@@ -121,9 +117,10 @@ impl UserCheck<'_> {
         let has_changed = claims != self.stored.user.claims;
         let admission = UserAdmission::of(&self.login.auth, &self.login.settings, &claims.merged());
         if let Some(admission) = &admission {
-            // With the same claims, it is the config that has changed. That may be a slip, so nothing is deleted.
-            if has_changed && let Some(why) = &admission.refusal {
-                return self.sign_out(why).await;
+            if let Some(why) = &admission.refusal
+                && self.login.admits(&self.stored)
+            {
+                return self.delete_user(why).await;
             }
             self.stored.user.label = label_of(&admission.caller);
         }
@@ -133,39 +130,44 @@ impl UserCheck<'_> {
         Ok(if is_written { CheckOutcome::Checked } else { CheckOutcome::ReadAgain })
     }
 
-    async fn fail(
-        &mut self,
-        error: ProviderError,
-        was_answer_lost: bool,
-    ) -> Result<CheckOutcome, OAuthError> {
+    /// `lost_at` is when an earlier renewal went unanswered.
+    async fn fail(&mut self, error: ProviderError, lost_at: Option<i64>) -> Result<CheckOutcome, OAuthError> {
         let tokens = &mut self.stored.user.tokens;
-        match &error {
+        let may_be_replaced = !tokens.keeps_refresh_token && !tokens.is_lasting;
+        match (&error, lost_at) {
             // The refusal may be of a token that was replaced, rather than of the user. They keep what a user with no
-            // refresh token has.
-            ProviderError::Refused(_)
-                if was_answer_lost && !tokens.keeps_refresh_token && !tokens.is_lasting =>
-            {
+            // refresh token has, counted from the loss.
+            (ProviderError::Refused(_), Some(lost_at)) if may_be_replaced => {
                 tracing::warn!(
                     sub = self.stored.user.sub,
                     "a user's refresh token at the provider was lost, so they must sign in within a day"
                 );
                 tokens.refresh_token = None;
+                self.stored.checked_at = lost_at;
                 self.write(0, Announce::Yes).await?;
                 Ok(CheckOutcome::ReadAgain)
             }
-            ProviderError::Refused(cause) => self.sign_out(cause).await,
-            ProviderError::Unavailable(cause)
-            | ProviderError::NoAnswer(cause)
-            | ProviderError::Invalid(cause) => {
-                tracing::warn!("the provider can't be asked about a user: {cause}");
-                let is_answer_lost = was_answer_lost || matches!(error, ProviderError::NoAnswer(_));
-                self.write(if is_answer_lost { ANSWER_LOST } else { 0 }, Announce::No).await?;
+            (ProviderError::Refused(cause), _) => {
+                if users::suspend(self.accounts, &self.stored).await? {
+                    tracing::info!(
+                        sub = self.stored.user.sub,
+                        "a user is signed out of every client: {cause}"
+                    );
+                }
+                Ok(CheckOutcome::ReadAgain)
+            }
+            _ => {
+                tracing::warn!("the provider can't be asked about a user: {}", error.cause());
+                if !matches!(error, ProviderError::NoAnswer(_)) {
+                    tokens.unanswered_since = lost_at;
+                }
+                self.write(0, Announce::No).await?;
                 Err(provider_unavailable())
             }
         }
     }
 
-    async fn sign_out(&self, why: &str) -> Result<CheckOutcome, OAuthError> {
+    async fn delete_user(&self, why: &str) -> Result<CheckOutcome, OAuthError> {
         if users::revoke_version(self.accounts, &self.stored.id, self.stored.version).await? {
             tracing::info!(sub = self.stored.user.sub, "a user is signed out of every client: {why}");
         }

@@ -17,6 +17,16 @@ const CHATGPT_PREFIX: &str = "https://chatgpt.com/connector/oauth/";
 
 /// Whether the config lets a client that made itself known use this redirect URI.
 pub fn is_allowed(login: &LoginConfig, uri: &str) -> bool {
+    let is_any_allowed = login.redirect_uris.iter().any(|allowed| allowed == "*");
+    // Cookies ignore ports, so a program on loopback could take the cookie of a console that is on loopback too.
+    let gets_console_cookie =
+        |url: &Url| is_loopback_redirect(url) && url.path().split('/').nth(1) == Some("console");
+    parse_redirect_uri(uri)
+        .is_ok_and(|url| !gets_console_cookie(&url) && (is_any_allowed || is_known(login, uri)))
+}
+
+/// Whether the URI would be allowed without `redirect_uris: "*"`.
+pub fn is_known(login: &LoginConfig, uri: &str) -> bool {
     let is_id = |id: &str| {
         !id.is_empty() && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
     };
@@ -24,7 +34,7 @@ pub fn is_allowed(login: &LoginConfig, uri: &str) -> bool {
         is_loopback_redirect(&url)
             || BUILT_IN.contains(&uri)
             || uri.strip_prefix(CHATGPT_PREFIX).is_some_and(is_id)
-            || login.redirect_uris.iter().any(|allowed| allowed == "*" || allowed == uri)
+            || login.redirect_uris.iter().any(|allowed| allowed == uri)
     })
 }
 

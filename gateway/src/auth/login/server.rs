@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use dashmap::DashSet;
-use tokio::sync::Semaphore;
 use url::Url;
 
 use super::admission::UserAdmission;
 use super::documents::ClientDocuments;
 use super::error::OAuthError;
+use super::pacing::{CallbackPacer, RefreshCounter};
 use super::params::FormParams;
 use crate::auth::accounts::Accounts;
 use crate::auth::accounts::users::{self, StoredUser};
@@ -17,9 +16,6 @@ use crate::cluster::Sealer;
 use crate::config::{Auth, LoginConfig, Registration, is_loopback_host};
 use crate::util::single_flight::SingleFlight;
 use crate::wire::json::{Json, Object};
-
-/// Strangers can bring made-up codes to the callback, so only this many are taken to the provider at once.
-const MAX_CALLBACKS: usize = 64;
 
 /// `auth.login`, ready to use. It connects to nothing until it is used.
 pub struct Login {
@@ -31,9 +27,8 @@ pub struct Login {
     pub(super) documents: Arc<ClientDocuments>,
     /// The questions to the provider that are under way, by user. `None` is a user who is signed out.
     pub(super) rechecks: SingleFlight<String, Result<Option<StoredUser>, OAuthError>>,
-    pub(super) callback_turns: Semaphore,
-    /// The `state` of each callback that is under way.
-    pub(super) open_callbacks: DashSet<String>,
+    pub(super) callbacks: CallbackPacer,
+    pub(super) refreshes: RefreshCounter,
 }
 
 impl Login {
@@ -54,8 +49,8 @@ impl Login {
             audience,
             documents: Arc::new(ClientDocuments::new(settings)?),
             rechecks: SingleFlight::default(),
-            callback_turns: Semaphore::new(MAX_CALLBACKS),
-            open_callbacks: DashSet::new(),
+            callbacks: CallbackPacer::default(),
+            refreshes: RefreshCounter::default(),
         })
     }
 
@@ -64,6 +59,12 @@ impl Login {
     pub fn admit(&self, user_id: &str, provider_claims: &Json) -> Option<UserAdmission> {
         UserAdmission::of(&self.auth, &self.settings, provider_claims)
             .filter(|admission| admission.refusal.is_none() && users::id_of(&admission.caller.id) == user_id)
+    }
+
+    /// Whether the config lets in the stored claims. If it doesn't, a refusal of new ones may be due to a slip in the
+    /// config rather than to a change of the account, and so deletes nothing.
+    pub(super) fn admits(&self, stored: &StoredUser) -> bool {
+        self.admit(&stored.id, &stored.user.claims.merged()).is_some()
     }
 }
 

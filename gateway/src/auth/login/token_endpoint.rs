@@ -1,11 +1,12 @@
 //! The token and revocation endpoints. A request that fails a check uses nothing up.
 
+use super::clients;
 use super::error::OAuthError;
 use super::params::FormParams;
 use super::recheck::recheck;
 use super::server::AuthorizationServer;
 use super::tokens::{AccessToken, GrantSecret};
-use crate::auth::accounts::grants::{self, StoredGrant};
+use crate::auth::accounts::grants::{self, Grant, StoredGrant};
 use crate::auth::accounts::users::{self, StoredUser};
 use crate::auth::pkce;
 use crate::config::LoginConfig;
@@ -90,8 +91,7 @@ async fn refresh(
             "A refresh adds no scope. Send the user to allow the one that the call needs.",
         ));
     }
-    let user =
-        recheck(&server.login, &server.accounts, &stored.grant.user_id).await?.ok_or_else(signed_out)?;
+    let user = current_user(server, &stored.grant.user_id).await?.ok_or_else(signed_out)?;
     // The token was replaced if the stored generation is later, and not if it is earlier, as after a restore.
     if generation >= stored.generation {
         let tokens = tokens_for(server, next_generation(settings, &stored), &user, scope)?;
@@ -102,6 +102,18 @@ async fn refresh(
     // Another request has replaced this token, so this one gets the same successor.
     stored = live_grant(server, client, token.as_ref()).await?;
     tokens_for(server, stored, &user, scope)
+}
+
+/// Asks the provider, unless this user's clients refresh in a loop and it has just been asked.
+async fn current_user(server: &AuthorizationServer, user_id: &str) -> Result<Option<StoredUser>, OAuthError> {
+    let recently = now_ms() - millis(server.login.settings.token_ttl.0 / 60);
+    if server.login.refreshes.is_excessive(user_id)
+        && let Some(stored) = users::load(&server.accounts.store, user_id).await?
+        && stored.checked_at > recently
+    {
+        return Ok(Some(stored));
+    }
+    recheck(&server.login, &server.accounts, user_id).await
 }
 
 /// The grant that a code or refresh token belongs to, if it is this client's and has not ended.
@@ -115,7 +127,9 @@ async fn live_grant(
     let stored = grants::load(&server.accounts.store, secret.grant_id).await?.ok_or_else(unknown)?;
     let is_live =
         now_ms() < stored.expires_at.min(stored.grant.created_at + millis(server.login.settings.max_age.0));
-    if is_live && secret.belongs_to(&stored) && stored.grant.client.digest == client {
+    let Grant { client: owner, redirect_uri, .. } = &stored.grant;
+    let is_allowed = clients::is_still_allowed(&server.login.settings, &owner.source, redirect_uri);
+    if is_live && is_allowed && secret.belongs_to(&stored) && owner.digest == client {
         Ok(stored)
     } else {
         Err(unknown())

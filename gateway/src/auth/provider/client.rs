@@ -12,6 +12,7 @@ use super::error::ProviderError;
 use super::github;
 use super::oidc::{Occasion, OidcVerifier};
 use crate::auth::accounts::users::{ProviderClaims, ProviderTokens};
+use crate::auth::discovery::MetadataOrder;
 use crate::auth::oauth_client::{ClientCredentials, OAuthReply};
 use crate::auth::{discovery, pkce};
 use crate::config::{LoginConfig, ProviderKind};
@@ -101,7 +102,10 @@ impl Provider {
 
     async fn discover(self: Arc<Self>) -> Result<Json, String> {
         let metadata = match self.settings.kind {
-            ProviderKind::Oidc => discovery::issuer_metadata(&self.client, self.settings.issuer()).await?,
+            ProviderKind::Oidc => {
+                discovery::issuer_metadata(&self.client, self.settings.issuer(), MetadataOrder::OpenIdFirst)
+                    .await?
+            }
             ProviderKind::Github => github::metadata(self.settings.issuer()),
         };
         for name in ["authorization_endpoint", "token_endpoint"] {
@@ -124,6 +128,11 @@ impl Provider {
             }
             ProviderKind::Oidc => "openid email profile".into(),
         }
+    }
+
+    /// What the gateway asks the provider for, for the consent page.
+    pub fn described_scope(&self) -> String {
+        self.scope(&Json::NULL).replace(' ', ", ")
     }
 
     /// The address of the provider's sign-in page.
@@ -156,14 +165,14 @@ impl Provider {
         Ok(url)
     }
 
-    /// Exchanges the code of a callback, whose `iss` parameter was `named_issuer`, and finds out who signed in.
+    /// Exchanges the code of a callback, whose `iss` parameter was `named_issuer`.
     pub async fn redeem(
         self: &Arc<Self>,
         callback: &str,
         code: &str,
         named_issuer: Option<&str>,
         leg: &ProviderLeg,
-    ) -> Result<(ProviderTokens, ProviderClaims), ProviderError> {
+    ) -> Result<TokenResponse, ProviderError> {
         // GitHub has no metadata that would say what its `iss` is.
         if self.oidc.is_some() && !discovery::is_answer_from(&self.metadata().await?, named_issuer) {
             return Err(ProviderError::Invalid("the callback's `iss` is not the provider's".into()));
@@ -174,9 +183,22 @@ impl Provider {
             ("redirect_uri", callback),
             ("code_verifier", &leg.verifier),
         ];
-        let response = self.read_tokens(&self.post(&fields).await?)?;
-        let claims = self.claims(&response, Occasion::SignIn { nonce: &leg.nonce }).await?;
-        Ok((response.tokens, claims))
+        self.read_tokens(&self.post(&fields).await?)
+    }
+
+    /// The claims of a sign-in's ID token alone, if it has a valid one.
+    pub async fn id_claims(&self, response: &TokenResponse, leg: &ProviderLeg) -> Option<Json> {
+        let occasion = Occasion::SignIn { nonce: &leg.nonce };
+        self.oidc.as_ref()?.verify(response.id_token.as_ref()?, occasion).await.ok().map(Json::from)
+    }
+
+    /// Finds out who has signed in.
+    pub async fn first_claims(
+        self: &Arc<Self>,
+        response: &TokenResponse,
+        leg: &ProviderLeg,
+    ) -> Result<ProviderClaims, ProviderError> {
+        self.claims(response, Occasion::SignIn { nonce: &leg.nonce }).await
     }
 
     /// Renews the tokens. The answer must be saved before anything else, since `refresh_token` may be used up.
@@ -201,7 +223,13 @@ impl Provider {
         response: &TokenResponse,
         earlier: &ProviderClaims,
     ) -> Result<ProviderClaims, ProviderError> {
-        self.claims(response, Occasion::Refresh { earlier }).await
+        match self.claims(response, Occasion::Refresh { earlier }).await {
+            // The provider has just renewed this token, so its API's refusal of it is a fault of its own.
+            Err(ProviderError::Refused(cause)) if response.tokens.refresh_token.is_some() => {
+                Err(ProviderError::Unavailable(cause))
+            }
+            claims => claims,
+        }
     }
 
     async fn claims(
@@ -254,7 +282,7 @@ impl Provider {
             access_expires_at: reply.lifetime().map(|lifetime| now_ms() + millis(lifetime)),
             refresh_token: reply.body.string("refresh_token").filter(|token| !token.is_empty()),
             is_lasting: self.oidc.is_none() && reply.lifetime().is_none(),
-            keeps_refresh_token: false,
+            ..ProviderTokens::default()
         };
         Ok(TokenResponse { tokens, id_token: reply.body.string("id_token") })
     }

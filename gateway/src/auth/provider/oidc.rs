@@ -84,7 +84,7 @@ impl OidcVerifier {
         Ok(ProviderClaims { id_token: id_claims.into(), userinfo: userinfo.into() })
     }
 
-    async fn verify(&self, token: &str, occasion: Occasion<'_>) -> Result<Object, ProviderError> {
+    pub async fn verify(&self, token: &str, occasion: Occasion<'_>) -> Result<Object, ProviderError> {
         let refused = |error: SignInError| match error {
             SignInError::UNKNOWN_KEY => {
                 ProviderError::Unavailable("the key of its ID token can't be fetched".into())

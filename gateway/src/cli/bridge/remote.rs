@@ -1,6 +1,7 @@
 //! The bridge's side towards the gateway: streamable HTTP, with a token that is renewed as needed.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE};
@@ -24,7 +25,7 @@ pub const CONNECTION_LOST: &str = "The connection to the gateway was lost. If th
 pub struct BridgedGateway {
     url: GatewayUrl,
     address: Address,
-    keeper: TokenKeeper,
+    keeper: Arc<TokenKeeper>,
     /// A token or key that was given in place of the saved ones.
     fixed_token: Option<String>,
     /// The headers that name the client's session and its revision, once it has sent `initialize`.
@@ -37,7 +38,7 @@ impl BridgedGateway {
     pub fn new(url: GatewayUrl, fixed_token: Option<String>) -> Result<BridgedGateway, String> {
         Ok(BridgedGateway {
             address: Address::pooled(url.mcp.clone()),
-            keeper: TokenKeeper::new(&url)?,
+            keeper: Arc::new(TokenKeeper::new(&url)?),
             url,
             fixed_token,
             session_headers: Mutex::default(),
@@ -105,6 +106,14 @@ impl BridgedGateway {
         self.send(method, headers, Bytes::new()).await
     }
 
+    /// A task gets the token, so that a request which is cancelled during a refresh doesn't lose the new one.
+    async fn saved_token(&self, refused: Option<String>) -> Result<Option<String>, String> {
+        let keeper = self.keeper.clone();
+        tokio::spawn(async move { keeper.token(refused.as_deref()).await })
+            .await
+            .map_err(|error| error.to_string())?
+    }
+
     /// A request that got 401 has not run, so it is sent again with a renewed token.
     async fn send(
         &self,
@@ -118,8 +127,7 @@ impl BridgedGateway {
             let token = match &self.fixed_token {
                 Some(token) => Some(token.clone()),
                 None => self
-                    .keeper
-                    .token(refused.as_deref())
+                    .saved_token(refused.clone())
                     .await
                     .map_err(|why| format!("Nothing was run: {why}."))?,
             };

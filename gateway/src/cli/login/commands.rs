@@ -9,6 +9,7 @@ use url::Url;
 
 use super::callback::CallbackListener;
 use super::saved::{SavedLogin, TokenKeeper};
+use crate::auth::discovery::MetadataOrder;
 use crate::auth::login::FormParams;
 use crate::auth::login::flow::FLOW_LIFETIME;
 use crate::auth::oauth_client::REQUEST_TIMEOUT;
@@ -77,7 +78,8 @@ async fn sign_in(
     {
         return Err("its authorization server is not at an https address".into());
     }
-    let metadata = discovery::issuer_metadata(client, &resource.issuer).await?;
+    let metadata = discovery::issuer_metadata(client, &resource.issuer, MetadataOrder::OAuthFirst).await?;
+    discovery::require_pkce(&metadata)?;
     let listener = CallbackListener::bind(options.port)
         .await
         .map_err(|error| format!("can't listen on port {}: {error}", options.port))?;
@@ -95,11 +97,11 @@ async fn sign_in(
     // A second sign-in, for one more scope, keeps those that the first one had.
     let earlier = keeper.read().map(|earlier| earlier.scope).unwrap_or_default();
     let offered = discovery::listed(&metadata, "scopes_supported").unwrap_or_default();
-    let scopes: indexmap::IndexSet<&str> = resource
-        .scopes
-        .iter()
-        .chain(&options.scope)
-        .map(String::as_str)
+    let wanted =
+        protected_resource::challenge_param(&challenge, "scope").unwrap_or(resource.scopes.join(" "));
+    let scopes: indexmap::IndexSet<&str> = wanted
+        .split_whitespace()
+        .chain(options.scope.iter().map(String::as_str))
         .chain(earlier.split_whitespace())
         .chain(offered.iter().map(String::as_str).filter(|scope| *scope == "offline_access"))
         .collect();

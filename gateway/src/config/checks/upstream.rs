@@ -152,8 +152,11 @@ fn check_headers_and_credentials(
         "the gateway sets that header itself",
     )?;
     if let Some(auth) = settings.auth_config() {
-        let signs_in = |name: &HeaderKey| {
-            name.0 == "authorization" || name.0 == "x-api-key" && !auth.api_keys.is_empty()
+        let signs_in = |name: &HeaderKey| match name.0.as_str() {
+            "authorization" => true,
+            "x-api-key" => !auth.api_keys.is_empty() || auth.issued_keys.is_some(),
+            "cookie" => auth.login.is_some(),
+            _ => false,
         };
         at.key("forward_headers").require(
             !upstream.forward_headers.keys().any(signs_in),

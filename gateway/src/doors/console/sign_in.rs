@@ -9,8 +9,8 @@ use super::frame::OVERVIEW;
 use super::viewer::ConsoleForm;
 use crate::auth::accounts::sessions;
 use crate::auth::login::FormParams;
-use crate::doors::oauth::{SESSION_COOKIE, set_session_cookie};
-use crate::doors::pages::{CookieChanges, Notice, Site, redirect};
+use crate::doors::oauth::set_session_cookie;
+use crate::doors::pages::{CookieChanges, Notice, SESSION_COOKIE, Site, redirect};
 
 pub async fn by_link(site: Site, RawQuery(query): RawQuery) -> ConsoleResult {
     let query = FormParams::parse(query.unwrap_or_default().as_bytes());

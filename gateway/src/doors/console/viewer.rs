@@ -13,8 +13,8 @@ use crate::auth::login::flow::FlowPurpose;
 use crate::auth::login::recheck::recheck;
 use crate::auth::login::{FormParams, label_of};
 use crate::call::Caller;
-use crate::doors::oauth::{SESSION_COOKIE, start_flow};
-use crate::doors::pages::{CookieChanges, Notice, Site, read_form, redirect};
+use crate::doors::oauth::start_flow;
+use crate::doors::pages::{CookieChanges, Notice, SESSION_COOKIE, Site, read_form, redirect};
 use crate::doors::state::DoorState;
 use crate::expr::Scope;
 use crate::telemetry::{millis, now_ms};
@@ -122,6 +122,7 @@ async fn caller_of(site: &Site, holder: &SessionHolder) -> Result<Option<Caller>
         let rechecked = recheck(&server.login, &server.accounts, user_id).await;
         stored = rechecked.map_err(|error| Diverted::to(site, Notice::unavailable(error.description)))?;
     }
+    let stored = stored.filter(|stored| now_ms() < stored.vouched_until());
     let admission = stored.and_then(|stored| server.login.admit(user_id, &stored.user.claims.merged()));
     Ok(admission.map(|admission| admission.caller))
 }

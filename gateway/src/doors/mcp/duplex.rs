@@ -14,7 +14,6 @@ use super::dispatcher::{McpDispatcher, MessageOutcome};
 use super::messages::{CallOutput, read_message};
 use crate::call::{Caller, Session};
 use crate::doors::refusal::Refusal;
-
 use crate::util::crypto::random_id;
 use crate::wire::json::{Json, Kind, Outline, Rope};
 use crate::wire::revision::{Capabilities, Revision};

@@ -76,7 +76,8 @@ async fn open_stream(
     doors.mcp.sse_connections.insert(key.clone(), connection.clone());
     let close_on_drop = CloseSseOnDrop { door: doors.mcp.clone(), key, _permit: permit };
 
-    // The stream ends at once when the token expires. At a drain or a sign-out, its calls finish first.
+    // The stream ends at once when the token expires or is revoked. At a drain, or when a reload drops its key, its
+    // calls finish first.
     let lifetime =
         caller.expires.map_or(MAX_LIFETIME, |at| at.duration_since(SystemTime::now()).unwrap_or_default());
     let headers = call::detached_headers(&headers);
@@ -85,7 +86,7 @@ async fn open_stream(
         let drained = async {
             tokio::select! {
                 () = gateway.draining.cancelled() => {}
-                () = gateway.until_signed_out(&caller, &headers) => {}
+                () = gateway.until_signed_out(&caller, &headers) => if caller.is_revocable { return },
             }
             connection.until_idle().await;
         };

@@ -15,7 +15,8 @@ use crate::auth::login::authorize::{self, AuthorizationRequest, AuthorizeFailure
 use crate::auth::login::flow::{self, FLOW_LIFETIME, Flow, FlowPurpose};
 use crate::auth::login::{AuthorizationServer, FormParams, OAuthError};
 use crate::doors::pages::{
-    CookieChanges, FormTargets, Notice, Site, html_response, read_form, read_small_body, redirect,
+    CookieChanges, FormTargets, Notice, SESSION_COOKIE, Site, html_response, read_form, read_small_body,
+    redirect,
 };
 use crate::doors::state::DoorState;
 use crate::telemetry::metrics::METRICS;
@@ -28,7 +29,6 @@ const BROWSER_COOKIE_LIFETIME: Duration = Duration::from_secs(86_400);
 const FLOW_COOKIE: &str = "flow-";
 /// A proxy refuses a request whose cookies are over about 8 KiB, so the oldest flows beyond this size are dropped.
 const MAX_FLOW_COOKIES_LEN: usize = 6000;
-pub const SESSION_COOKIE: &str = "session";
 
 pub fn browser_routes() -> Router<DoorState> {
     Router::new()

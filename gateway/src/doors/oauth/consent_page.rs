@@ -44,7 +44,8 @@ pub fn consent_page(
             button.primary type="submit" name="decision" value="allow" { "Allow" }
         }
         p.quiet.small {
-            "Next, you sign in at " (host_of(server.login.settings.issuer())) ". You can end this access at any time in the "
+            "Next, you sign in at " (host_of(server.login.settings.issuer())) ", which the gateway asks for: " (server.login.provider.described_scope())
+            ". You can end this access at any time in the "
             a href=(site.link("/console/connections")) { "console" } "."
         }
     };

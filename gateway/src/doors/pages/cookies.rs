@@ -9,10 +9,13 @@ use http::header::{COOKIE, SET_COOKIE};
 
 use super::site::Site;
 
+pub const SESSION_COOKIE: &str = "session";
+
 /// Reads a request's cookies, and collects those that its response sets. Names here have no prefix.
 pub struct CookieChanges {
     /// On HTTPS the prefix `__Host-` keeps a sibling domain from planting a cookie. Only loopback is plain HTTP.
     prefix: &'static str,
+    console_path: String,
     sent: Vec<(String, String)>,
     changes: Vec<String>,
 }
@@ -24,7 +27,12 @@ impl CookieChanges {
         let cookies = lines.flat_map(Cookie::split_parse).flatten();
         let sent = cookies
             .filter_map(|cookie| Some((cookie.name().strip_prefix(prefix)?.into(), cookie.value().into())));
-        CookieChanges { prefix, sent: sent.collect(), changes: Vec::new() }
+        CookieChanges {
+            prefix,
+            console_path: site.link("/console"),
+            sent: sent.collect(),
+            changes: Vec::new(),
+        }
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {
@@ -37,11 +45,14 @@ impl CookieChanges {
     }
 
     pub fn set(&mut self, name: &str, value: &str, lifetime: Duration) {
+        let is_secure = self.prefix.starts_with("__Host-");
+        // Cookies ignore ports. On loopback, one for the path `/` would go to every MCP client's callback.
+        let path = if name == SESSION_COOKIE && !is_secure { &self.console_path } else { "/" };
         let cookie = Cookie::build((format!("{}{name}", self.prefix), value))
-            .path("/")
+            .path(path)
             .http_only(true)
             .same_site(SameSite::Lax)
-            .secure(self.prefix.starts_with("__Host-"))
+            .secure(is_secure)
             .max_age(lifetime.try_into().unwrap_or_default());
         self.changes.push(cookie.to_string());
     }

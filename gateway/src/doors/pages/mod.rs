@@ -9,7 +9,7 @@ mod site;
 pub mod widgets;
 
 pub use assets::asset_routes;
-pub use cookies::CookieChanges;
+pub use cookies::{CookieChanges, SESSION_COOKIE};
 pub use form::{read_form, read_small_body};
 pub use layout::{FormTargets, Notice, brand, card_page, document, html_response, redirect};
 pub use site::Site;
