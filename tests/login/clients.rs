@@ -194,7 +194,10 @@ fn a_redirect_that_the_config_does_not_allow_gets_no_code(database: Database) {
         &App::with_id(&company.front, &format!("tlc1_{forged}")).redirecting_to("https://evil.test/cb"),
     );
 
+    let remote = app.redirecting_to("https://app.test/cb").sign_in(&company.browser("ann"), &[]);
     company.reconfigure(json!({"auth": {"login": {"redirect_uris": []}}}));
+    company.assert_status(&remote.access, 401);
+    assert_error(&app.try_refresh(&remote), 400, "invalid_grant");
     assert_refused_here(&company, &app.redirecting_to("https://app.test/cb"));
 }
 
@@ -205,6 +208,9 @@ fn some_redirects_are_never_allowed(database: Database) {
         json!({"redirect_uris": ["https://any.test/cb", "com.example.app:/cb", "http://localhost/cb"]}),
     );
     app.redirecting_to("com.example.app:/cb").sign_in(&company.browser("ann"), &[]);
+    // Nor does an error lead to a stranger's address, since that would take no click.
+    let invalid = app.redirecting_to("https://any.test/cb").authorize_url(&[("response_type", "")]);
+    assert_eq!(company.browser("ann").get(&invalid).status, 400);
     for uri in [
         "javascript:alert(1)",
         "JavaScript://any.test/%0aalert(1)",

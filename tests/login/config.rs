@@ -17,6 +17,11 @@ fn a_login_that_cannot_work_or_is_unsafe_is_refused() {
         (json!({"type": "github", "issuer": null}), "anyone can have a GitHub account"),
         (json!({"issuer": null}), "auth.login.issuer"),
         (json!({"issuer": "http://login.example.com"}), "https"),
+        (
+            json!({"issuer": "https://login.example.com/.well-known/openid-configuration"}),
+            "the issuer itself",
+        ),
+        (json!({"client_secret": "pasted\n"}), "line break"),
         (json!({"client_id": null}), "auth.login.client_id"),
         (json!({"scope": "email groups"}), "openid"),
         (json!({"params": {"redirect_uri": "x"}}), "sets this parameter itself"),
@@ -51,6 +56,14 @@ fn settings_that_do_not_fit_together_are_refused() {
             "no other issuer",
         ),
         (json!({"auth": {"introspection": introspection}}), "use https"),
+        (
+            json!({"auth": {"issued_keys": {}}, "upstreams": {"a": {"url": "http://a.test", "forward_headers": {"x-api-key": "x-key"}}}}),
+            "never forwarded",
+        ),
+        (
+            json!({"upstreams": {"a": {"url": "http://a.test", "forward_headers": {"cookie": "cookie"}}}}),
+            "never forwarded",
+        ),
     ] {
         assert_has(check(changes).exits(2), part);
     }
@@ -58,6 +71,7 @@ fn settings_that_do_not_fit_together_are_refused() {
 
 #[test]
 fn a_scope_that_nobody_can_get_and_keys_that_nobody_can_make_are_warned_of() {
+    assert_has(check(json!({"public_url": "https://mcp.example.com/mcp"})).exits(0), "leave out the /mcp");
     let policy = json!([{"allow": "*", "scopes": "deploy"}]);
     assert_has(check(json!({"policy": policy})).exits(0), "needs the scope `deploy`");
     assert_lacks(

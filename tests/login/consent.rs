@@ -17,6 +17,7 @@ fn consent_is_asked_each_time_before_the_provider_and_shows_who_asks(database: D
             "<strong>app.test</strong>",
             "<bdi>write</bdi>",
             "Not verified",
+            "asks for: openid, email, profile",
         ] {
             assert_has(&page.text, part);
         }
@@ -165,7 +166,11 @@ fn a_user_who_fails_when_or_whom_the_provider_refuses_is_denied(database: Databa
     let (app, tokens) = company.sign_in("cy");
     company.reconfigure(json!({"auth": {"login": {"when": "caller.level > 2"}}}));
     company.assert_status(&tokens.access, 401);
-    assert_error(&app.try_refresh(&tokens), 400, "invalid_grant");
+    for level in [1, 2] {
+        company.provider.set_user("cy", json!({"groups": ["eng"], "level": level}));
+        assert_error(&app.try_refresh(&tokens), 400, "invalid_grant");
+        assert_eq!(app.answer(&company.browser("cy"), &[])["error"], "access_denied");
+    }
     company.reconfigure(json!({"auth": {"login": {"when": null}}}));
     company.assert_status(&app.refresh(&tokens).access, 200);
 }
@@ -251,7 +256,43 @@ fn on_loopback_no_public_url_is_needed_and_localhost_works_too() {
     );
     let code = &app.read_answer(&browser.authorize(&address))["code"];
     company.assert_status(&Tokens::from(app.redeem(code, &[])).access, 200);
-    assert_eq!(browser.open(&format!("{localhost}/console")).status, 200);
+    let signed_in = browser
+        .follow_until(browser.get(&format!("{localhost}/console")), |next| next.contains("/oauth/callback"));
+    // Cookies ignore ports, so the path is all that keeps this one from a client's callback.
+    assert_has(browser.get(&signed_in.location()).header("set-cookie"), "Path=/console");
+    assert_eq!(browser.open("/console").status, 200);
+    assert_eq!(
+        try_register(&company.front, json!({"redirect_uris": ["http://127.0.0.1:1/console/cb"]})).status,
+        400
+    );
+}
+
+#[test]
+fn a_callback_whose_code_is_refused_is_used_up() {
+    let company = Company::start(Database::Sqlite, json!({}));
+    let browser = company.browser("ann");
+    let made_up = browser.callback_for(&company.app().authorize_url(&[])).replace("code=", "code=x");
+    assert_has(browser.copy().get(&made_up).location(), "error=server_error");
+    assert_eq!(browser.get(&made_up).status, 400);
+    assert_eq!(company.provider.grants("authorization_code").len(), 1);
+}
+
+#[test]
+fn a_wrong_client_secret_is_named_by_check_and_is_not_taken_for_an_outage() {
+    let mut company = Company::start(Database::Sqlite, json!({}));
+    let (app, tokens) = company.sign_in("ann");
+    company.reconfigure(json!({"auth": {"login": {"client_secret": "wrong"}}}));
+    assert_has(
+        company.run(&["check", "--connect"]).exits(1),
+        "check `auth.login.client_id` and `client_secret`",
+    );
+    assert_has(
+        &app.answer(&company.browser("ann"), &[])["error_description"],
+        "the gateway's own credentials",
+    );
+    let refresh = app.try_refresh(&tokens);
+    assert_eq!(refresh.status, 503);
+    assert_has(&refresh.text, "the gateway's own credentials");
 }
 
 on_both_stores!(

@@ -110,6 +110,7 @@ fn crashes_at_random_points_of_refreshes_lock_nobody_out(database: Database) {
             company.assert_status(&tokens.access, 200);
             *tokens = app.refresh(tokens);
         }
+        // A user whose provider token was lost needs no provider any more, which would make later rounds too easy.
         for user in ["ann", "bob"] {
             company.browser(user).open("/console");
         }
@@ -137,9 +138,29 @@ fn a_graceful_stop_waits_until_the_providers_new_token_is_saved() {
     assert_eq!(company.provider.state().reuses, 0);
 }
 
+fn the_day_after_a_lost_answer_counts_from_the_loss(database: Database) {
+    let mut company = Company::start(database, json!({}));
+    let (app, tokens) = company.sign_in("ann");
+    company.sql("UPDATE users SET checked_at = checked_at - 200000000");
+    crash_at(&mut company, "/token", || app.prepare_refresh(&tokens.refresh, &[]).open());
+    expire_leases(&company);
+    company.assert_status(&app.refresh(&tokens).access, 200);
+}
+
+fn a_crash_after_the_new_token_is_saved_gives_a_disabled_user_no_more_time(database: Database) {
+    let mut company = Company::start(database, json!({}));
+    let (app, tokens) = company.sign_in("ann");
+    crash_at(&mut company, "/userinfo", || app.prepare_refresh(&tokens.refresh, &[]).open());
+    expire_leases(&company);
+    company.provider.disable("ann");
+    assert_error(&app.try_refresh(&tokens), 400, "invalid_grant");
+}
+
 on_both_stores!(
     a_crash_during_a_sign_in_leaves_the_users_other_clients_working,
     a_crash_during_a_refresh_leaves_the_old_token_working,
     a_crash_gives_a_disabled_user_no_more_time_where_tokens_do_not_rotate,
     crashes_at_random_points_of_refreshes_lock_nobody_out,
+    the_day_after_a_lost_answer_counts_from_the_loss,
+    a_crash_after_the_new_token_is_saved_gives_a_disabled_user_no_more_time,
 );

@@ -62,6 +62,10 @@ fn any_other_answer_is_refused() {
     ] {
         assert_eq!(status_for(&gateway, &opaque(changes.clone())), 401, "{changes}");
     }
+    gateway.wait_line(&["an active token doesn't fit", "other"]);
+    let refused =
+        gateway.setup.run(&["tools", "--url", &gateway.url, "--token", &opaque(json!({"aud": "other"}))]);
+    assert_has(refused.exits(1), "The token is for another audience");
     // The gateway's own secrets and its issuers' JWTs are none of the provider's business.
     let asked = endpoint.requests().len();
     for (token, status) in [
@@ -102,4 +106,5 @@ fn while_the_endpoint_fails_a_new_token_gets_503_and_a_known_one_works() {
     endpoint.set(|_, out| out.json(401, json!({"error": "invalid_client"})));
     assert_eq!(status_for(&gateway, &opaque(json!({"sub": "cy"}))), 503);
     gateway.wait_line(&["auth.introspection can't check tokens", "invalid_client"]);
+    assert_has(gateway.setup.run(&["check", "--connect"]).exits(1), "FAILED  auth.introspection");
 }

@@ -69,7 +69,7 @@ fn a_key_expires_and_ends_with_the_feature(database: Database) {
         database,
         json!({"auth": {"issued_keys": {"max_ttl": "1d"}}, "endpoints": {"team": {}}}),
     );
-    assert_has(company.run(&["key", "new", "--sub", "ci", "--ttl", "2d"]).exits(2), "max_ttl");
+    assert_has(company.run(&["key", "new", "--sub", "ci", "--ttl", "2d"]).exits(2), "max_ttl (1d)");
     assert_has(company.run(&["key", "new", "--sub", "ci", "--endpoint", "teem"]).exits(2), "team");
     company.wait_status(&text(&company.new_key(&["--sub", "ci", "--ttl", "1s"])["key"]), 401);
     assert_has(company.run(&["key", "list"]).ok(), "expired");
@@ -136,13 +136,19 @@ fn a_personal_key_has_its_owners_current_claims_and_ends_with_their_account(data
     company.provider.disable("ann");
     company.provider.start();
     company.wait_status(&key, 401);
-    assert_eq!((company.row_count("api_keys"), company.provider.state().reuses), (0, 0));
+    assert_eq!(company.provider.state().reuses, 0);
+
+    // A provider's refusal may be a fault of its own, so the key comes back with its owner's next sign-in.
+    company.provider.set_user("ann", json!({"groups": ["eng"]}));
+    company.assert_status(&key, 401);
+    company.sign_in("ann");
+    company.assert_status(&key, 200);
 }
 
 fn revoke_ends_a_users_grants_personal_keys_and_browser_sign_ins(database: Database) {
     let company = with_keys(database, json!({}));
     let (service_key, (_, bobs)) = (text(&company.new_key(&["--sub", "ann"])["key"]), company.sign_in("bob"));
-    for name in ["ann", "Ann@example.com"] {
+    for name in ["ann", "Ann@example.com", &format!("{}#ann", company.provider.issuer)] {
         let (browser, (app, tokens)) = (company.browser("ann"), company.sign_in("ann"));
         let (key, code) = (personal_key(&browser, &[]), app.code(&browser, &[]));
         company.assert_status(&key, 200);
@@ -160,7 +166,9 @@ fn revoke_ends_a_users_grants_personal_keys_and_browser_sign_ins(database: Datab
         company.assert_status(&key, 401);
         company.run(&["revoke", "--sub", "ann"]).ok();
     }
-    assert_has(company.run(&["revoke", "--sub", "ann"]).exits(1), "trunkline key revoke");
+    let said = company.run(&["revoke", "--sub", "ann"]).exits(1);
+    assert_has(&said, "trunkline key revoke");
+    assert_has(&said, "Using the store of");
     company.assert_status(&service_key, 200);
     company.assert_status(&bobs.access, 200);
 }
@@ -174,9 +182,35 @@ fn a_key_in_the_config_may_look_like_an_issued_one() {
     assert_eq!(company.caller("tlk_from_the_config")["id"], "api-key#old");
 }
 
+fn a_personal_key_stops_after_a_day_in_which_its_owner_could_not_be_checked(database: Database) {
+    let mut company = with_keys(database, json!({}));
+    let key = personal_key(&company.browser("ann"), &[]);
+    company.provider.fail_after_acting(Some(("/userinfo", 403)));
+    company.sql("UPDATE users SET checked_at = checked_at - 90000000");
+    company.restart();
+    company.assert_status(&key, 503);
+    company.provider.fail_after_acting(None);
+    company.assert_status(&key, 200);
+}
+
+fn a_revocation_ends_an_sse_stream_whose_call_is_still_running(database: Database) {
+    let company = with_keys(database, json!({}));
+    let key = company.new_key(&["--sub", "ci"]);
+    let client = company.gateways[0].prepare(SSE_2024).token(&text(&key["key"])).connect();
+    company.server.tool("echo", |exchange| exchange.hang());
+    assert_eq!(client.post_call("a__echo", "{}").fetch().status, 202);
+    eventually("the call to run", || !company.server.calls().is_empty());
+    company.run(&["key", "revoke", &text(&key["id"])]).ok();
+    eventually("the call to be cancelled", || {
+        company.server.cancellations() == 1
+    });
+}
+
 on_both_stores!(
     a_service_key_is_made_used_listed_and_revoked,
     a_key_expires_and_ends_with_the_feature,
     a_personal_key_has_its_owners_current_claims_and_ends_with_their_account,
     revoke_ends_a_users_grants_personal_keys_and_browser_sign_ins,
+    a_personal_key_stops_after_a_day_in_which_its_owner_could_not_be_checked,
+    a_revocation_ends_an_sse_stream_whose_call_is_still_running,
 );

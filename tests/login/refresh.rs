@@ -82,7 +82,7 @@ fn a_changed_group_or_a_disabled_user_takes_effect_within_token_ttl(database: Da
     company.wait_status(&bob.access, 401);
     eventually("the console to close", || browser.get("/console").status == 303);
     assert_error(&app.try_refresh(&bob), 400, "invalid_grant");
-    assert_eq!(company.row_count("users"), 0);
+    assert_eq!(["grants", "sessions"].map(|table| company.row_count(table)), [0, 0]);
 }
 
 fn with_no_refresh_token_from_the_provider_a_grant_ends_in_a_day(database: Database) {
@@ -142,15 +142,11 @@ fn while_the_provider_or_the_store_is_down_a_refresh_gets_503_and_works_afterwar
         suffer(&|| provider.set(move |_, out| out.json(status, body)), &|| provider.recover());
     }
     // The provider has rotated its token by the time that userinfo fails.
-    let fail_userinfo = |request: &Request, out: &mut Responder| {
-        request.path() == "/userinfo" && {
-            out.status(502);
-            true
-        }
-    };
-    suffer(&|| provider.state().after_acting = Some(std::sync::Arc::new(fail_userinfo)), &|| {
-        provider.state().after_acting = None
-    });
+    for status in [502, 401] {
+        suffer(&|| provider.fail_after_acting(Some(("/userinfo", status))), &|| {
+            provider.fail_after_acting(None)
+        });
+    }
     suffer(&|| company.set_store_down(true), &|| company.set_store_down(false));
     assert_eq!(provider.state().reuses, 0);
 }
@@ -188,6 +184,30 @@ fn a_user_keeps_a_hundred_grants_and_loses_the_least_recently_used() {
     company.assert_status(&oldest.access, 200);
 }
 
+fn a_second_sign_in_that_fails_halfway_leaves_the_first_signed_in(database: Database) {
+    let company = Company::plan(database, Shape::Dex, json!({})).started();
+    let ((app, tokens), browser) = (company.sign_in("ann"), company.browser("ann"));
+    let callback = browser.callback_for(&app.authorize_url(&[]));
+    company.provider.fail_after_acting(Some(("/userinfo", 502)));
+    assert_eq!(browser.get(&callback).status, 503);
+    company.provider.fail_after_acting(None);
+    company.assert_status(&app.refresh(&tokens).access, 200);
+}
+
+#[test]
+fn a_client_that_refreshes_in_a_loop_does_not_use_up_the_providers_limit() {
+    let company = Company::start(Database::Sqlite, json!({}));
+    let (app, first) = company.sign_in("ann");
+    let last = (0..60).fold(first.clone(), |tokens, _| app.refresh(&tokens));
+    assert_eq!(company.provider.grants("refresh_token").len(), 30);
+    // Memory keeps a grant's latest tokens only, and the others are read from the store.
+    company.set_store_down(true);
+    company.assert_status(&last.access, 200);
+    company.assert_status(&first.access, 503);
+    company.set_store_down(false);
+    company.assert_status(&first.access, 200);
+}
+
 on_both_stores!(
     parallel_refreshes_get_one_successor_and_use_the_providers_token_once,
     a_replaced_token_works_inside_the_window_and_ends_its_grant_after,
@@ -197,4 +217,5 @@ on_both_stores!(
     a_grant_ends_when_idle_or_old,
     while_the_provider_or_the_store_is_down_a_refresh_gets_503_and_works_afterwards,
     a_rotated_token_is_saved_though_the_client_hangs_up_or_the_store_fails_meanwhile,
+    a_second_sign_in_that_fails_halfway_leaves_the_first_signed_in,
 );

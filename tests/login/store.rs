@@ -68,7 +68,7 @@ fn a_sealed_value_does_not_open_in_another_row(database: Database) {
     for pair in [[&ann.access, &bob.access], [&keys[0], &keys[1]]] {
         let mut statuses = pair.map(|token| status_for(&company.gateways[0], token));
         statuses.sort_unstable();
-        assert_eq!(statuses, [200, 401]);
+        assert_eq!(statuses, [200, 503]);
     }
     assert_has(company.run(&["store", "reseal"]).exits(1), "--drop-unreadable");
     assert_eq!(parse(company.run(&["store", "reseal", "--drop-unreadable", "--json"]).ok())["dropped"], 2);
@@ -104,8 +104,9 @@ fn a_store_whose_secret_is_lost_can_be_emptied(database: Database) {
     company.gateways.clear();
     company.try_reconfigure(json!({"cluster": {"secret": SECOND_SECRET}}));
     assert_has(company.run(&["store", "reseal"]).exits(1), "--drop-unreadable");
+    assert_has(company.run(&["store", "reseal", "--drop-unreadable"]).exits(1), "add --all");
     assert_eq!(company.row_count("grants"), 1);
-    company.run(&["store", "reseal", "--drop-unreadable"]).ok();
+    company.run(&["store", "reseal", "--drop-unreadable", "--all"]).ok();
     company.restart();
     assert_error(&app.try_refresh(&tokens), 400, "invalid_grant");
     company.assert_status(&app.sign_in(&company.browser("ann"), &[]).access, 200);
@@ -258,6 +259,21 @@ fn postgresql_is_reached_over_tls_that_is_verified() {
     );
 }
 
+fn a_secret_that_has_sealed_rows_cannot_be_dropped_before_a_reseal(database: Database) {
+    let mut company = Company::start(database, json!({}));
+    let (app, tokens) = company.sign_in("ann");
+    company.reconfigure(json!({"cluster": {"secret": [SECOND_SECRET, CLUSTER_SECRET]}}));
+    let tokens = app.refresh(&tokens);
+    assert!(!company.try_reconfigure(json!({"cluster": {"secret": CLUSTER_SECRET}})));
+    if database == Database::Postgres {
+        assert_has(company.run(&["check", "--connect"]).exits(1), "FAILED  store");
+    }
+    company.reconfigure(json!({"cluster": {"secret": [CLUSTER_SECRET, SECOND_SECRET]}}));
+    company.run(&["store", "reseal"]).ok();
+    company.reconfigure(json!({"cluster": {"secret": CLUSTER_SECRET}}));
+    company.assert_status(&app.refresh(&tokens).access, 200);
+}
+
 on_both_stores!(
     no_secret_is_readable_in_the_database_the_log_or_the_audit_file,
     a_sealed_value_does_not_open_in_another_row,
@@ -266,4 +282,5 @@ on_both_stores!(
     a_store_of_a_newer_version_stops_the_start,
     while_the_store_is_down_those_who_are_signed_in_carry_on,
     what_has_expired_is_deleted,
+    a_secret_that_has_sealed_rows_cannot_be_dropped_before_a_reseal,
 );

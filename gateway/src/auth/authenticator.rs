@@ -31,7 +31,7 @@ pub struct Authenticator {
     /// Callers by the hex SHA-256 of their key, so that a look-up's timing says nothing about a key.
     api_keys: HashMap<String, Arc<Caller>>,
     tokens: JwtVerifier,
-    introspector: Option<Arc<Introspector>>,
+    pub introspector: Option<Arc<Introspector>>,
     pub login: Option<Arc<Login>>,
     /// `None` until `use_store`, which a command that takes no tokens never calls.
     issued: Option<IssuedVerifier>,

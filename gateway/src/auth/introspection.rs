@@ -13,7 +13,7 @@ use super::oauth_client::ClientCredentials;
 use crate::call::Caller;
 use crate::config::{IntrospectionConfig, Secret};
 use crate::net::client::HttpClient;
-use crate::telemetry::time_at_ms;
+use crate::telemetry::{excerpt, time_at_ms};
 use crate::util::crypto::sha256;
 use crate::util::single_flight::SingleFlight;
 use crate::util::table::Table;
@@ -39,7 +39,7 @@ struct KeptAnswer {
 }
 
 pub struct Introspector {
-    settings: IntrospectionConfig,
+    pub settings: IntrospectionConfig,
     scope_implies: IndexMap<String, Vec<String>>,
     client: HttpClient,
     credentials: ClientCredentials,
@@ -109,19 +109,39 @@ impl Introspector {
         let turns = if is_known { &self.known_token_turns } else { &self.turns };
         let turn = tokio::time::timeout(QUEUE_TIMEOUT, turns.acquire()).await;
         let _turn = turn.map_err(|_| SignInError::UNAVAILABLE)?;
-        let fields = [("token", token), ("token_type_hint", "access_token")];
-        let cause = match self.credentials.post(&self.client, &self.settings.url.0, &fields).await {
-            Ok(reply) if reply.status.is_success() && reply.body.get("active").is_some() => {
-                self.is_failing.store(false, Relaxed);
-                return Ok(reply.body);
+        let answer = self.post(token).await;
+        let was_failing = self.is_failing.swap(answer.is_err(), Relaxed);
+        answer.map_err(|cause| {
+            if !was_failing {
+                tracing::warn!("auth.introspection can't check tokens: {cause}");
             }
-            Ok(reply) => reply.describe(),
-            Err(error) => error.cause,
-        };
-        if !self.is_failing.swap(true, Relaxed) {
-            tracing::warn!("auth.introspection can't check tokens: {cause}");
+            SignInError::UNAVAILABLE
+        })
+    }
+
+    pub async fn post(&self, token: &str) -> Result<Json, String> {
+        let fields = [("token", token), ("token_type_hint", "access_token")];
+        match self.credentials.post(&self.client, &self.settings.url.0, &fields).await {
+            Ok(reply) if reply.status.is_success() && reply.body.get("active").is_some() => Ok(reply.body),
+            Ok(reply) if reply.error_code().is_some() => Err(reply.describe()),
+            Ok(reply) => Err(format!("it answered {}, with no `active`; check `url`", reply.status)),
+            Err(error) => Err(error.cause),
         }
-        Err(SignInError::UNAVAILABLE)
+    }
+
+    /// A live token that is refused points to a mistake in the config, so the log shows what the provider said of it.
+    fn explain_refusal(&self, answer: &Json, error: SignInError) -> SignInError {
+        let claim = |name| answer.get(name).map_or("none".into(), |value| excerpt(value.bytes(), 200));
+        let (iss, aud, sub) = (claim("iss"), claim("aud"), claim("sub"));
+        tracing::info!(
+            iss,
+            aud,
+            sub,
+            issuer = self.settings.issuer,
+            audience = self.settings.audience.join(" "),
+            "an active token doesn't fit auth.introspection"
+        );
+        error
     }
 
     fn read(&self, token: &str, answer: &Json) -> Introspected {
@@ -135,7 +155,7 @@ impl Introspector {
             return Err(SignInError::INACTIVE);
         }
         if answer.get("iss").is_some_and(|issuer| !issuer.is_str(&self.settings.issuer)) {
-            return Err(SignInError::UNKNOWN_ISSUER);
+            return Err(self.explain_refusal(answer, SignInError::UNKNOWN_ISSUER));
         }
         let time_of = |claim| Some(time_at_ms((answer.get(claim)?.read::<f64>()? * 1000.0) as i64));
         let expires = time_of("exp");
@@ -144,7 +164,8 @@ impl Introspector {
         }
         let mut claims =
             with_mapped_claims(&self.settings.claims, answer).with("iss", &*self.settings.issuer);
-        check_audience_and_subject(&claims, &self.settings.audience)?;
+        check_audience_and_subject(&claims, &self.settings.audience)
+            .map_err(|error| self.explain_refusal(answer, error))?;
         // `expires_in` differs in each answer, and would make one token many callers.
         claims.retain(|name, _| !matches!(name, "active" | "expires_in"));
         let mut caller = Caller::new(claims, &self.scope_implies);

@@ -33,6 +33,15 @@ fn open(config: &Config) -> Result<Arc<Accounts>, CliError> {
     Ok(Accounts::new(store::open(config)?))
 }
 
+/// With another config than the gateway's, a command works on another store, and only this would show it.
+fn name_store(arguments: &Arguments, accounts: &Accounts) {
+    output::note(&format!(
+        "Using the store of {}, at {}.",
+        arguments.config.display(),
+        accounts.store.location
+    ));
+}
+
 /// RFC 3339, to the second.
 fn time_text(unix_ms: i64) -> String {
     humantime::format_rfc3339_seconds(time_at_ms(unix_ms)).to_string()
@@ -50,7 +59,9 @@ pub async fn key(arguments: &Arguments, command: &KeyCommand) -> CommandResult {
         KeyCommand::Revoke { id } => {
             // Whoever has found a leaked key has the key, and not its id.
             let id = keys::id_in(id.trim()).unwrap_or(id.trim());
-            if !keys::revoke(&*open(&config)?, id).await? {
+            let accounts = open(&config)?;
+            name_store(arguments, &accounts);
+            if !keys::revoke(&accounts, id).await? {
                 return Err(CliError::Failed(
                     "there is no key with that id; `trunkline key list` shows them".into(),
                 ));
@@ -70,7 +81,10 @@ async fn new_key(arguments: &Arguments, config: &Config, options: &NewKeyArgs) -
     if ttl.is_zero() || ttl > limits.max_ttl.0 {
         return Err(CliError::Usage(format!(
             "--ttl must be above zero, and at most auth.issued_keys.max_ttl ({})",
-            humantime::format_duration(limits.max_ttl.0)
+            match limits.max_ttl.0.as_secs() {
+                seconds if seconds % 86_400 == 0 => format!("{}d", seconds / 86_400),
+                _ => humantime::format_duration(limits.max_ttl.0).to_string(),
+            }
         )));
     }
     if let Some(name) = options.endpoint.as_ref().filter(|name| !config.endpoints.contains_key(*name)) {
@@ -148,9 +162,12 @@ async fn list_keys(arguments: &Arguments, accounts: &Accounts) -> CommandResult 
 /// Many providers' `sub` is a number that nobody knows, so a user's email will do as well.
 pub async fn revoke(arguments: &Arguments, name: &str) -> CommandResult {
     let accounts = open(&arguments.load()?)?;
+    name_store(arguments, &accounts);
     let mut named = users::list(&accounts.store).await?;
-    if named.iter().any(|user| user.sub == name) {
-        named.retain(|user| user.sub == name);
+    // The log names a caller by `iss#sub`.
+    let is_exact = |user: &users::UserSummary| user.sub == name || user.id == users::id_of(name);
+    if named.iter().any(is_exact) {
+        named.retain(is_exact);
     } else {
         named.retain(|user| user.label.eq_ignore_ascii_case(name));
     }
@@ -184,6 +201,7 @@ pub async fn console(arguments: &Arguments, claims: Option<&Json>) -> CommandRes
         return Err(CliError::Usage("the console is off; add `console: {}` to the config".into()));
     }
     let accounts = open(&config)?;
+    name_store(arguments, &accounts);
     let configured = ListenerAddress { socket: config.listen(), tls: config.tls.is_some() }.own_url(&config);
     let served = store::served_url(&accounts.store).await?.filter(|_| config.public_url.is_none());
     let secret = sessions::create_link(
@@ -196,10 +214,17 @@ pub async fn console(arguments: &Arguments, claims: Option<&Json>) -> CommandRes
     Ok(())
 }
 
-pub async fn reseal(arguments: &Arguments, drops_unreadable: bool) -> CommandResult {
+pub async fn reseal(arguments: &Arguments, drops_unreadable: bool, may_drop_all: bool) -> CommandResult {
     let config = arguments.load()?;
     require_store(&config)?;
     let store = if drops_unreadable { store::open_unverified(&config) } else { store::open(&config) }?;
+    if drops_unreadable && !may_drop_all && !store::knows_any_secret(&store).await? {
+        return Err(CliError::Failed(format!(
+            "no secret of this config has ever sealed the store at {}, so every sign-in and key in it would be deleted. \
+             Check that `cluster.secret` is the gateway's here. If that secret is really lost, add --all",
+            store.location
+        )));
+    }
     let done = store::reseal(&store, drops_unreadable).await?;
     if done.unreadable > 0 && !drops_unreadable {
         return Err(CliError::Failed(format!(

@@ -193,6 +193,9 @@ pub enum StoreCommand {
         /// Deletes the rows that no listed secret opens, for when their secret is lost
         #[arg(long)]
         drop_unreadable: bool,
+        /// Lets --drop-unreadable go ahead even if that deletes every row
+        #[arg(long, requires = "drop_unreadable")]
+        all: bool,
     },
 }
 

@@ -201,11 +201,16 @@ async fn examine_sign_in(runtime: &RuntimeConfig) -> Vec<TargetReport> {
     let mut reports = Vec::new();
     if let Some(login) = &runtime.authenticator.login {
         let own_url = ListenerAddress { socket: config.listen(), tls: config.tls.is_some() }.own_url(config);
-        let examined = match login.provider.metadata().await {
-            Ok(_) => Ok(format!("register the redirect URI {own_url}/oauth/callback there")),
+        let callback = format!("{own_url}/oauth/callback");
+        let examined = match login.provider.try_credentials(&callback).await {
+            Ok(()) => Ok(format!("register the redirect URI {callback} there")),
             Err(error) => Err(error.cause().into()),
         };
         reports.push(report("auth.login", login.settings.issuer().into(), examined));
+    }
+    if let Some(introspector) = &runtime.authenticator.introspector {
+        let examined = introspector.post("trunkline-check").await.map(|_| "it answers".into());
+        reports.push(report("auth.introspection", introspector.settings.url.redacted(), examined));
     }
     if config.needs_store()
         && let Ok(location @ StoreLocation::Postgres(_)) = StoreLocation::of(config)

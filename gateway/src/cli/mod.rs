@@ -73,8 +73,8 @@ fn run(arguments: &Arguments) -> CommandResult {
         Command::Key(command) => on_one_worker(accounts::key(arguments, command)),
         Command::Revoke { sub } => on_one_worker(accounts::revoke(arguments, sub)),
         Command::Console { claims } => on_one_worker(accounts::console(arguments, claims.as_ref())),
-        Command::Store(StoreCommand::Reseal { drop_unreadable }) => {
-            on_one_worker(accounts::reseal(arguments, *drop_unreadable))
+        Command::Store(StoreCommand::Reseal { drop_unreadable, all }) => {
+            on_one_worker(accounts::reseal(arguments, *drop_unreadable, *all))
         }
         Command::Login(options) => on_one_worker(login::login(options)),
         Command::Logout { url } => on_one_worker(login::logout(url)),

@@ -20,7 +20,7 @@ mod statement;
 pub use database::Store;
 pub use error::StoreError;
 pub use location::StoreLocation;
-pub use open::{open, open_unverified, sealing_secrets, try_connection, verified_sealer};
+pub use open::{knows_any_secret, open, open_unverified, sealing_secrets, try_connection, verified_sealer};
 pub use record::{SealedRecord, raw_json};
 pub use reseal::reseal;
 pub use schema::{served_url, set_served_url};

@@ -11,9 +11,9 @@ use crate::cluster::Sealer;
 use crate::config::{Config, Secret};
 use crate::util::state_dir::StateDir;
 
-const WRONG_SECRET: &str = "it was sealed with a secret that `cluster.secret` doesn't list. List that one after the \
-    new one, and run `trunkline store reseal`. If it is lost, `trunkline store reseal --drop-unreadable` deletes \
-    what it sealed";
+const WRONG_SECRET: &str = "it was sealed with a secret that `cluster.secret` doesn't list. Check that the secret here \
+    is the gateway's, with no stray line break. To change it, list the old one after the new one, and run `trunkline \
+    store reseal`. If the old one is lost, `--drop-unreadable` deletes the sign-ins and keys that it sealed";
 
 /// The secrets for the store's rows, of which the first seals. The one in `state_dir` always opens, so that setting
 /// `cluster.secret` for the first time loses nothing.
@@ -44,10 +44,19 @@ pub fn open_unverified(config: &Config) -> Result<Store, StoreError> {
     opened.map_err(|error| unusable(&location, &error.0))
 }
 
-/// Connects, and changes nothing: a check by a newer release must not migrate the store under the running one.
+/// Finds what would keep a PostgreSQL store from opening. It changes nothing, since a check by a newer release must not
+/// migrate the store under the running one.
 pub async fn try_connection(location: StoreLocation, config: &Config) -> Result<(), StoreError> {
-    let sealer = Arc::new(Sealer::new(&config.cluster.secret).map_err(StoreError)?);
-    Store::connect(location, sealer)?.query(sql("SELECT 1")).await.map(drop)
+    let store =
+        Store::connect(location, Arc::new(Sealer::new(&sealing_secrets(config)).map_err(StoreError)?))?;
+    if store.find(sql("SELECT 1 WHERE has_schema_privilege(current_schema(), 'CREATE')")).await?.is_none() {
+        return Err(StoreError("its user may not create tables; make that user the database's owner".into()));
+    }
+    let is_in_use = store.find(sql("SELECT 1 WHERE to_regclass('secrets') IS NOT NULL")).await?.is_some();
+    if is_in_use && known_secrets(&store, &store.sealer()).await?.contains(&false) {
+        return Err(StoreError(WRONG_SECRET.into()));
+    }
+    Ok(())
 }
 
 /// The sealer for a reload that changes the secrets. It is refused unless it is seen to open the store.
@@ -68,11 +77,22 @@ fn unusable(location: &StoreLocation, why: &str) -> StoreError {
 
 /// Whether `sealer` opens whatever the store may hold. If so, the store needs its first secret from now on.
 async fn adopt_secrets(store: &Store, sealer: &Sealer) -> Result<bool, StoreError> {
-    let proofs = store.query(sql("SELECT id, sealed FROM secrets")).await?;
-    if !proofs.iter().all(|row| open_bytes(sealer, "secrets", row.text(0), row.text(1)).is_some()) {
+    if known_secrets(store, sealer).await?.contains(&false) {
         return Ok(false);
     }
     store.query(add_secret(sealer)).await.map(|_| true)
+}
+
+/// Whether the store is new, or one of the config's secrets has sealed any of it.
+pub async fn knows_any_secret(store: &Store) -> Result<bool, StoreError> {
+    let known = known_secrets(store, &store.sealer()).await?;
+    Ok(known.is_empty() || known.contains(&true))
+}
+
+/// For each secret that the store needs, whether `sealer` has it.
+async fn known_secrets(store: &Store, sealer: &Sealer) -> Result<Vec<bool>, StoreError> {
+    let proofs = store.query(sql("SELECT id, sealed FROM secrets")).await?;
+    Ok(proofs.iter().map(|row| open_bytes(sealer, "secrets", row.text(0), row.text(1)).is_some()).collect())
 }
 
 fn add_secret(sealer: &Sealer) -> Statement {

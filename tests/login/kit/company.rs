@@ -250,5 +250,5 @@ impl Company {
     }
 }
 
-pub const TABLES: [&str; 7] =
-    ["trunkline", "users", "grants", "api_keys", "sessions", "finished_flows", "changes"];
+pub const TABLES: [&str; 8] =
+    ["trunkline", "secrets", "users", "grants", "api_keys", "sessions", "finished_flows", "changes"];

@@ -101,6 +101,18 @@ impl Provider {
         self.state().users.remove(name);
     }
 
+    /// Makes `path` answer with this status once it has had its effect, until it is called with `None`.
+    pub fn fail_after_acting(&self, failure: Option<(&'static str, u16)>) {
+        self.state().after_acting = failure.map(|(path, status)| -> Hook {
+            Arc::new(move |request, out| {
+                if request.path() == path {
+                    out.status(status);
+                }
+                request.path() == path
+            })
+        });
+    }
+
     /// Serves as a provider again, after `set` has made it fail.
     pub fn recover(&self) {
         let logic = self.logic.clone();

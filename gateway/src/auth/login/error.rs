@@ -33,6 +33,13 @@ impl OAuthError {
         )
     }
 
+    /// The user is not at fault, so their client must keep its tokens.
+    pub fn refused_by_provider() -> OAuthError {
+        let advice =
+            "The identity provider refuses the gateway's own credentials. Tell the gateway's operator.";
+        OAuthError::new(OAuthError::UNAVAILABLE, advice)
+    }
+
     pub fn is_unavailable(&self) -> bool {
         self.code == OAuthError::UNAVAILABLE
     }

@@ -102,7 +102,10 @@ pub async fn finish(
     let earlier = earlier.map(|stored| stored.user);
     let has_changed = earlier.as_ref().is_some_and(|earlier| earlier.claims != claims);
     if let Some(why) = &admission.refusal {
-        tracing::info!(caller = &*admission.caller.id, "a user may not sign in: {why}");
+        // The usual cause is a claim that the provider leaves out until it is asked for.
+        let given = claims.merged().object().unwrap_or_default();
+        let names = given.iter().map(|(name, _)| name.into_owned()).collect::<Vec<_>>().join(" ");
+        tracing::info!(caller = &*admission.caller.id, claims = names, "a user may not sign in: {why}");
         if was_admitted {
             users::revoke(&server.accounts, &user_id).await?;
         }
@@ -227,6 +230,9 @@ fn provider_failure(error: ProviderError) -> OAuthError {
     match error {
         ProviderError::Unavailable(_) | ProviderError::NoAnswer(_) => {
             OAuthError::unavailable("your identity provider")
+        }
+        ProviderError::ClientRefused(_) => {
+            OAuthError { code: "server_error", ..OAuthError::refused_by_provider() }
         }
         ProviderError::Refused(_) | ProviderError::Invalid(_) => OAuthError::new(
             "server_error",

@@ -162,7 +162,10 @@ impl UserCheck<'_> {
                     tokens.unanswered_since = lost_at;
                 }
                 self.write(0, Announce::No).await?;
-                Err(provider_unavailable())
+                Err(match error {
+                    ProviderError::ClientRefused(_) => OAuthError::refused_by_provider(),
+                    _ => provider_unavailable(),
+                })
             }
         }
     }

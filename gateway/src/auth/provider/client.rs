@@ -201,6 +201,16 @@ impl Provider {
         self.claims(response, Occasion::SignIn { nonce: &leg.nonce }).await
     }
 
+    /// Finds out whether the provider takes the gateway's id and secret, by sending it a made-up code.
+    pub async fn try_credentials(self: &Arc<Self>, callback: &str) -> Result<(), ProviderError> {
+        let fields =
+            [("grant_type", "authorization_code"), ("code", "trunkline-check"), ("redirect_uri", callback)];
+        match self.read_tokens(&self.post(&fields).await?) {
+            Err(error @ ProviderError::ClientRefused(_)) => Err(error),
+            _ => Ok(()),
+        }
+    }
+
     /// Renews the tokens. The answer must be saved before anything else, since `refresh_token` may be used up.
     pub async fn refresh(self: &Arc<Self>, refresh_token: &str) -> Result<TokenResponse, ProviderError> {
         // Entra ID narrows a refresh that names no scope. Others refuse one that names more than the user granted.
@@ -271,11 +281,17 @@ impl Provider {
             let is_refusal = matches!(reply.status.as_u16(), 200 | 400 | 401 | 403)
                 && USER_REFUSALS.iter().any(|code| reply.is_error(code));
             let cause = format!("its token endpoint: {}", reply.describe());
-            return Err(if is_refusal {
-                ProviderError::Refused(cause)
-            } else {
-                ProviderError::Unavailable(cause)
-            });
+            return Err(
+                if reply.is_error("invalid_client") || reply.is_error("incorrect_client_credentials") {
+                    ProviderError::ClientRefused(format!(
+                        "{cause}; check `auth.login.client_id` and `client_secret`"
+                    ))
+                } else if is_refusal {
+                    ProviderError::Refused(cause)
+                } else {
+                    ProviderError::Unavailable(cause)
+                },
+            );
         };
         let tokens = ProviderTokens {
             access_token,

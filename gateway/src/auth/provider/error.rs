@@ -2,8 +2,10 @@
 
 #[derive(Clone)]
 pub enum ProviderError {
-    /// It is down, or refuses the gateway itself. That says nothing about the user.
+    /// It is down. That says nothing about the user.
     Unavailable(String),
+    /// It refuses the gateway's own id or secret, which says nothing about the user either.
+    ClientRefused(String),
     /// It gave no answer to a request that it may have acted on.
     NoAnswer(String),
     /// It no longer accepts this user's code or token.
@@ -15,6 +17,7 @@ pub enum ProviderError {
 impl ProviderError {
     pub fn cause(&self) -> &str {
         let (ProviderError::Unavailable(cause)
+        | ProviderError::ClientRefused(cause)
         | ProviderError::NoAnswer(cause)
         | ProviderError::Refused(cause)
         | ProviderError::Invalid(cause)) = self;

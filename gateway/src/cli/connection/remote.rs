@@ -5,8 +5,8 @@ use std::sync::Arc;
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue};
 use serde_json::json;
-use url::Url;
 
+use crate::auth::protected_resource;
 use crate::call::{Blame, CallResult, Caller, Code, Failure, Outcome, Ran, Reply, Steps};
 use crate::cli::direct_upstreams::DirectUpstreams;
 use crate::cli::error::CliError;
@@ -16,6 +16,7 @@ use crate::cli::request::{follow_to_end, request, tools_in};
 use crate::config::Config;
 use crate::memory;
 use crate::net::client::{Address, HttpClient, JSON};
+use crate::telemetry::excerpt;
 use crate::upstreams::{AttemptState, UpstreamCall};
 use crate::wire::json::{Json, Object};
 use crate::wire::revision::{ListKind, Method};
@@ -23,7 +24,7 @@ use crate::wire::revision::{ListKind, Method};
 pub struct RemoteGateway {
     /// A generated config whose only upstream is the gateway's MCP endpoint.
     mcp: DirectUpstreams,
-    rest_url: Option<Url>,
+    url: GatewayUrl,
     /// The headers for requests to the REST door.
     headers: HeaderMap,
 }
@@ -47,7 +48,7 @@ impl RemoteGateway {
             .into_iter()
             .chain([(CONTENT_TYPE, JSON)])
             .collect();
-        Ok(RemoteGateway { mcp, rest_url: gateway.rest_tools(), headers })
+        Ok(RemoteGateway { mcp, url: gateway.clone(), headers })
     }
 
     pub async fn close(self) {
@@ -91,6 +92,24 @@ impl RemoteGateway {
         Ok(Reply::new(request, Box::pin(sending)))
     }
 
+    /// Asks the gateway why it answers 401.
+    async fn sign_in_advice(&self) -> String {
+        let token =
+            self.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
+        let probing =
+            async { protected_resource::probe(&HttpClient::new(None)?, &self.url.mcp, token).await };
+        let challenge = probing.await.map(|(_, headers)| headers).unwrap_or_default();
+        let param = |name| protected_resource::challenge_param(&challenge, name);
+        let reason = param("error_description").map(|text| format!(" ({})", excerpt(text.as_bytes(), 300)));
+        let login = param("resource_metadata")
+            .map(|_| format!("sign in with `trunkline login {}`, or ", self.url.base()));
+        format!(
+            "the gateway answered 401{}; {}give a valid token with --token",
+            reason.unwrap_or_default(),
+            login.unwrap_or_default()
+        )
+    }
+
     /// Tries the REST door after MCP failed, but only if MCP could not be reached, so a call is never made
     /// twice. `segments` are appended to `/v1/tools`. With `arguments` it calls a tool, and without, it lists them.
     async fn over_rest(
@@ -100,10 +119,7 @@ impl RemoteGateway {
         arguments: Option<Json>,
     ) -> CallResult {
         if mcp_failure.status == Some(401) {
-            return Err(Failure::new(
-                Code::Unauthenticated,
-                "the gateway answered 401; sign in with `trunkline login URL`, or give a valid token with --token",
-            ));
+            return Err(Failure::new(Code::Unauthenticated, self.sign_in_advice().await));
         }
         let may_try_rest = mcp_failure.blame != Blame::Call
             && (mcp_failure.ran == Ran::CertainlyNot || arguments.is_none())
@@ -122,7 +138,7 @@ impl RemoteGateway {
             let message = format!("{} ({})", mcp_failure.advice, mcp_failure.reason());
             return Err(Failure::new(mcp_failure.code, message));
         }
-        let mut url = self.rest_url.clone().ok_or_else(unreached)?;
+        let mut url = self.url.rest_tools().ok_or_else(unreached)?;
         if let Ok(mut path) = url.path_segments_mut() {
             path.extend(segments);
         }
@@ -136,7 +152,9 @@ impl RemoteGateway {
             .ok()
             .and_then(|json| json.object())
             .ok_or_else(unreached)?;
-        output::note("MCP can't be reached there, so the REST door was used.");
+        if response.status.is_success() || answer.get("result").is_some() {
+            output::note("MCP can't be reached there, so the REST door was used.");
+        }
         match (response.status.is_success(), answer.object("result"), answer.str("detail")) {
             (true, ..) => Ok(Outcome::Result(answer.clone())),
             (_, Some(tool_error), _) => Ok(Outcome::Result(tool_error)),

@@ -44,6 +44,15 @@ pub fn check(
         )?;
         check_login(login, &at.key("login"))?;
         warnings.extend(ungrantable_scope_warning(settings, login, &at));
+        if settings
+            .public_url
+            .as_ref()
+            .is_some_and(|url| url.0.path().trim_end_matches('/').ends_with("/mcp"))
+        {
+            let message =
+                "this is the gateway's own address, so clients would need /mcp/mcp; leave out the /mcp";
+            warnings.push(top.key("public_url").error(message).to_string());
+        }
     }
     if let Some(keys) = &auth.issued_keys {
         let at = at.key("issued_keys");
@@ -85,6 +94,17 @@ fn check_login(login: &LoginConfig, at: &ConfigCursor<'_>) -> Result<(), ConfigE
     at.key("issuer").require(
         login.issuer().parse().is_ok_and(|url| is_confidential(&url)),
         "expected the provider's issuer, as an https URL",
+    )?;
+    at.key("issuer").require(
+        !login.issuer().contains("/.well-known/"),
+        "give the issuer itself, which ends before /.well-known",
+    )?;
+    at.key("client_secret").require(
+        login
+            .client_secret
+            .as_ref()
+            .is_none_or(|secret| !secret.expose().is_empty() && !secret.expose().contains(['\r', '\n'])),
+        "it is empty, or holds a line break",
     )?;
     at.key("client_id")
         .require(!login.client_id.is_empty(), "give the id of the gateway's application at the provider")?;

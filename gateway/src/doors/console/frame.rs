@@ -76,7 +76,7 @@ pub fn form(viewer: &Viewer, path: &str, content: Markup) -> Markup {
 pub fn revoke_cell(viewer: &Viewer, path: &str, id: &str, name: &str) -> Markup {
     let content = html! {
         input type="hidden" name="id" value=(id);
-        button.compact.danger aria-label={ "Revoke " (name) } { "Revoke" }
+        button.compact.danger aria-label={ "Revoke " (name) }  { "Revoke" }
     };
     html! { td.action { (form(viewer, path, content)) } }
 }

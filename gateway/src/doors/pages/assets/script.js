@@ -1,5 +1,5 @@
 // Conveniences only: every page works without this script.
-/* global document, navigator */
+/* global confirm, document, navigator */
 
 for (const button of document.querySelectorAll('button.copy')) {
   // A browser offers the clipboard only on HTTPS and on loopback.
@@ -9,4 +9,9 @@ for (const button of document.querySelectorAll('button.copy')) {
     button.textContent = 'Copied';
     setTimeout(() => (button.textContent = 'Copy'), 2000);
   });
+}
+
+for (const button of document.querySelectorAll('form[action$="/users/revoke"] button')) {
+  const question = `${button.getAttribute('aria-label')}? Their personal keys are deleted too.`;
+  button.addEventListener('click', (event) => confirm(question) || event.preventDefault());
 }
