@@ -88,6 +88,16 @@ fn the_gateway_passes_the_2026_07_28_client_scenarios_that_need_no_sign_in() {
 }
 
 #[test]
+fn the_gateway_passes_the_2025_11_25_client_scenarios_for_authorization() {
+    assert_authorization_scenarios_pass(LEGACY, 14);
+}
+
+#[test]
+fn the_gateway_passes_the_2026_07_28_client_scenarios_for_authorization() {
+    assert_authorization_scenarios_pass(MODERN, 25);
+}
+
+#[test]
 fn the_gateway_passes_the_authorization_server_scenarios() {
     let (port, folder) = (Port::reserve(), TempDir::new().unwrap());
     let client = json!({"client_id": "suite", "redirect_uris": format!("http://{}/callback", port.address)});
@@ -129,13 +139,24 @@ fn run_server_scenarios(revision: &str, fixture_era: &str) -> Results {
 
 fn assert_client_scenarios_pass(revision: &str, count: usize) {
     const UNSCORED: &str = "json-schema-2020-12-preservation";
-    let _turn = ONE_RUN_AT_A_TIME.lock();
     let mut scenarios = required(revision).client;
     scenarios.retain(|name| !name.starts_with("auth/"));
+    let results = run_client_scenarios(revision, scenarios.iter().map(String::as_str).chain([UNSCORED]));
+    results.assert_passed(&scenarios, count);
+    results.assert_passed(&[UNSCORED], 1);
+}
 
+fn assert_authorization_scenarios_pass(revision: &str, count: usize) {
+    let mut scenarios = required(revision).client;
+    scenarios.retain(|name| name.starts_with("auth/"));
+    run_client_scenarios(revision, scenarios.iter().map(String::as_str)).assert_passed(&scenarios, count);
+}
+
+fn run_client_scenarios<'a>(revision: &str, scenarios: impl Iterator<Item = &'a str>) -> Results {
+    let _turn = ONE_RUN_AT_A_TIME.lock();
     let mut results = Results::default();
     let mut failed_runs = Vec::new();
-    for scenario in scenarios.iter().map(String::as_str).chain([UNSCORED]) {
+    for scenario in scenarios {
         let client = ["client", "--command", "node driver.mjs"];
         let (Results(checks), output) =
             run_suite(&[&client[..], &["--scenario", scenario, "--spec-version", revision]].concat());
@@ -145,10 +166,9 @@ fn assert_client_scenarios_pass(revision: &str, count: usize) {
             failed_runs.push(scenario);
         }
     }
-    results.assert_passed(&scenarios, count);
-    results.assert_passed(&[UNSCORED], 1);
     // The suite's checks see what the gateway sent; the driver's status says that its calls were answered.
     assert!(failed_runs.is_empty(), "the driver failed in {failed_runs:?}");
+    results
 }
 
 fn node(script: &str) -> Command {
@@ -201,16 +221,17 @@ impl Check {
 struct Results(BTreeMap<String, Vec<Check>>);
 
 impl Results {
-    /// The suite writes `[server-]<scenario>-<time>/checks.json`.
+    /// The suite writes `[auth/][server-]<scenario>-<time>/checks.json`.
     fn read(folder: &Path) -> Self {
-        let scenarios = fs::read_dir(folder).unwrap().filter_map(|entry| {
-            let entry = entry.unwrap();
-            let checks = fs::read(entry.path().join("checks.json")).ok()?;
-            let name = entry.file_name().into_string().unwrap();
-            let name = &name[..name.len() - "-2026-07-28T00-00-00-000Z".len()];
-            let name = name.strip_prefix("server-").unwrap_or(name);
-            Some((name.to_owned(), serde_json::from_slice(&checks).unwrap()))
-        });
+        let scenarios =
+            glob::glob(&format!("{}/**/checks.json", folder.display())).unwrap().filter_map(|path| {
+                let path = path.unwrap();
+                let checks = fs::read(&path).ok()?;
+                let name = path.parent()?.strip_prefix(folder).ok()?.to_str()?;
+                let name = &name[..name.len() - "-2026-07-28T00-00-00-000Z".len()];
+                let name = name.strip_prefix("server-").unwrap_or(name);
+                Some((name.to_owned(), serde_json::from_slice(&checks).unwrap()))
+            });
         Self(scenarios.collect())
     }
 

@@ -6,6 +6,7 @@ mod children;
 mod cli;
 mod config;
 mod conformance;
+mod connections;
 mod core;
 mod discovery;
 mod docs;

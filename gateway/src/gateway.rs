@@ -11,12 +11,13 @@ use tokio_util::sync::CancellationToken;
 
 use crate::auth::SignInError;
 use crate::cache::{ResultCache, invalidate_with_fallbacks};
-use crate::call::{CallResult, Caller, Door, Reply, Request, boxed};
+use crate::call::{CallResult, Caller, ConnectionNeed, Door, Reply, Request, boxed};
 use crate::cluster::{Cluster, ClusterMessage, ReceivedMessage};
 use crate::deferred::{Deferred, Exchange, resume_for_replica};
 use crate::methods::explain::{self, Explanation};
 use crate::methods::{
-    completions, initialize, listen, lists, prompts, resources, skills, subscriptions, tasks, tools, unnamed,
+    completions, connect, initialize, listen, lists, prompts, resources, skills, subscriptions, tasks, tools,
+    unnamed,
 };
 use crate::pipeline::capacity::{self, Capacity};
 use crate::pipeline::{CallContext, Origin, Record, Services, record_failed_sign_in};
@@ -33,6 +34,8 @@ const ROOTS_NOTIFY_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long shutdown waits for the calls that it has cancelled to end.
 const CUT_OFF_TIMEOUT: Duration = Duration::from_secs(1);
 
+/// How often one call asks its user to connect: for an account, for a further scope, and for a fallback.
+const MAX_CONNECT_QUESTIONS: usize = 3;
 pub struct Gateway {
     pub cluster: Arc<Cluster>,
     /// Cancelled when the gateway starts to stop.
@@ -62,7 +65,11 @@ impl Gateway {
 
     /// Starts a request's `Record` (its metrics, audit line and span), and returns the `Exchange` that the door polls
     /// to run it. `snapshot` is the one that the door authenticated the caller with.
-    pub fn begin(self: &Arc<Self>, snapshot: Arc<Snapshot>, request: Request) -> Exchange {
+    pub fn begin(self: &Arc<Self>, snapshot: Arc<Snapshot>, mut request: Request) -> Exchange {
+        let may_be_connecting = request.continuation.state.is_some() && snapshot.config().connects_users();
+        let connecting = may_be_connecting
+            .then(|| connect::take_answer(&mut request, &self.cluster).map(Box::new))
+            .flatten();
         let (admission, refusal) = match self.capacity.admit(&request, &snapshot.config().limits) {
             Ok(admission) => (Some(admission), None),
             Err(refusal) => (None, Some(refusal)),
@@ -73,9 +80,17 @@ impl Gateway {
         let gateway = self.clone();
         let running = boxed(|| async move {
             let request = context.request.clone();
-            let mut result = match refusal {
-                Some(refusal) => Err(refusal),
-                None => gateway.serve(context, &mut record).await,
+            let mut result = match (refusal, connecting) {
+                (Some(refusal), _) => Err(refusal),
+                (None, Some(answer)) => {
+                    Box::pin(gateway.serve_after_answer(context, *answer, &mut record)).await
+                }
+                (None, None) => match gateway.serve(context, &mut record).await {
+                    Err(failure) if failure.connection.is_some() => {
+                        Box::pin(gateway.ask_to_connect(&request, Err(failure), &mut record)).await
+                    }
+                    result => result,
+                },
             };
             capacity::hand_over(&request, &mut result);
             record.finish(&result);
@@ -106,6 +121,60 @@ impl Gateway {
             }
             Method::ListTasks => boxed(|| tasks::list(context, deferred, record)),
             Method::Ping | Method::SetLogLevel => boxed(|| unnamed::empty_result(context, record)),
+        }
+    }
+
+    /// If `result` says that the user must connect an account, asks them to where their client allows, and then serves
+    /// the request again. Each try has a record of its own.
+    async fn ask_to_connect(
+        &self,
+        request: &Arc<Request>,
+        mut result: CallResult,
+        record: &mut Record,
+    ) -> CallResult {
+        for _ in 0..MAX_CONNECT_QUESTIONS {
+            let Some(need) = connect::askable_need(request, &result) else { break };
+            record.take().finish(&result);
+            if request.client.answers_in_rounds {
+                return Ok(connect::as_round(request, &self.cluster, need));
+            }
+            if !connect::ask(&self.current_context(request), &need).await {
+                return Err(connect::declined(&need));
+            }
+            result = self.serve_again(request, record).await;
+        }
+        result
+    }
+
+    /// Serves a request that brings the user's answer to `connect::as_round`.
+    async fn serve_after_answer(
+        &self,
+        context: CallContext,
+        (need, has_agreed): (ConnectionNeed, bool),
+        record: &mut Record,
+    ) -> CallResult {
+        if !(has_agreed && connect::wait(&context, &need).await) {
+            return Err(connect::declined(&need));
+        }
+        record.is_recorded_elsewhere = true;
+        let result = self.serve_again(&context.request, record).await;
+        self.ask_to_connect(&context.request, result, record).await
+    }
+
+    /// Serves a request that has waited for its user, under the config and the sign-ins as they are now.
+    async fn serve_again(&self, request: &Arc<Request>, record: &mut Record) -> CallResult {
+        let context = self.current_context(request);
+        *record = Record::start(&context);
+        connect::check_sign_in(&context).await?;
+        self.serve(context, record).await
+    }
+
+    fn current_context(&self, request: &Arc<Request>) -> CallContext {
+        CallContext {
+            services: self.services.clone(),
+            snapshot: self.snapshot(),
+            request: request.clone(),
+            origin: Origin::Direct,
         }
     }
 
@@ -140,7 +209,7 @@ impl Gateway {
                 return;
             }
             may_have_changed = match changes.recv().await {
-                Ok(SnapshotEvent::CallerCatalog(_)) => false,
+                Ok(SnapshotEvent::CallerCatalog(_) | SnapshotEvent::Connection(_)) => false,
                 Ok(SnapshotEvent::SignIns) => caller.is_revocable,
                 Ok(SnapshotEvent::Snapshot) | Err(_) => true,
             };
@@ -154,6 +223,11 @@ impl Gateway {
     /// Makes open streams check their sign-in again.
     pub fn announce_sign_ins_changed(&self) {
         self.services.snapshots.announce(SnapshotEvent::SignIns);
+    }
+
+    /// Makes the open streams of one caller, or with `None` of all, list and subscribe again.
+    pub fn announce_connection_changed(&self, caller_id: Option<Arc<str>>) {
+        self.services.snapshots.announce(SnapshotEvent::Connection(caller_id));
     }
 
     pub fn snapshot(&self) -> Arc<Snapshot> {
@@ -244,6 +318,7 @@ impl Gateway {
         }
         if thorough {
             snapshot.runtime.authenticator.forget_expired();
+            snapshot.runtime.connections.sweep();
             snapshot.runtime.rate_limits.iter().for_each(|limit| limit.sweep());
             snapshot.routes().iter().for_each(|route| route.outbound.sweep());
             self.services.cache.sweep();

@@ -9,6 +9,7 @@ mod catalog;
 mod cli;
 mod cluster;
 mod config;
+mod connections;
 mod deferred;
 mod demo;
 mod doors;

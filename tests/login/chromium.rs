@@ -4,12 +4,12 @@ use super::kit::*;
 use super::real_clients::RealCompany;
 use crate::operations::browser::Browser;
 
-fn click(browser: &Browser, text: &str) {
+pub fn click(browser: &Browser, text: &str) {
     browser.step(json!({"op": "click", "selector": format!(":is(a, button):text-is({text:?})")}));
 }
 
 /// Checks the page wide and narrow, light and dark, and leaves a screenshot of each.
-fn look_at(browser: &Browser, name: &str) {
+pub fn look_at(browser: &Browser, name: &str) {
     for (width, scheme) in [(1280, "light"), (1280, "dark"), (375, "dark"), (375, "light")] {
         let view = browser.view(&format!("{name}-{width}-{scheme}"), width, scheme);
         assert_eq!(view["dark"], scheme == "dark");
@@ -17,7 +17,7 @@ fn look_at(browser: &Browser, name: &str) {
     }
 }
 
-fn sign_in_at_provider(browser: &Browser) {
+pub fn sign_in_at_provider(browser: &Browser) {
     browser.step(json!({"op": "fill", "selector": "[name=user]", "text": "ann"}));
     click(browser, "Sign in");
 }

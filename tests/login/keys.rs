@@ -201,9 +201,7 @@ fn a_revocation_ends_an_sse_stream_whose_call_is_still_running(database: Databas
     assert_eq!(client.post_call("a__echo", "{}").fetch().status, 202);
     eventually("the call to run", || !company.server.calls().is_empty());
     company.run(&["key", "revoke", &text(&key["id"])]).ok();
-    eventually("the call to be cancelled", || {
-        company.server.cancellations() == 1
-    });
+    eventually("the call to be cancelled", || company.server.cancellations() == 1);
 }
 
 on_both_stores!(

@@ -16,7 +16,9 @@ macro_rules! on_both_stores {
     };
 }
 
-mod chromium;
+pub(crate) use on_both_stores;
+
+pub mod chromium;
 mod clients;
 mod command_line;
 mod config;
@@ -28,7 +30,7 @@ mod introspection;
 mod keys;
 pub mod kit;
 mod providers;
-mod real_clients;
+pub mod real_clients;
 mod refresh;
 mod store;
 mod tokens;

@@ -103,6 +103,29 @@ pub fn is_answer_from(metadata: &Json, named_issuer: Option<&str>) -> bool {
     }
 }
 
+/// `None` if the metadata lists no scopes.
+pub fn offers_offline_access(metadata: &Json) -> Option<bool> {
+    listed(metadata, "scopes_supported").map(|scopes| scopes.iter().any(|scope| scope == "offline_access"))
+}
+
+/// The parameters that make a provider give a refresh token.
+pub fn refresh_token_params(metadata: &Json, scope: &str) -> Vec<(&'static str, &'static str)> {
+    // Entra ID needs no prompt, and with one it refuses users who may not consent for themselves.
+    let is_entra_id =
+        metadata.get("tenant_region_scope").is_some() || metadata.get("cloud_instance_name").is_some();
+    if is_entra_id {
+        Vec::new()
+    } else if scope.split(' ').any(|scope| scope == "offline_access") {
+        // OpenID Connect Core, section 11.
+        vec![("prompt", "consent")]
+    } else if offers_offline_access(metadata) == Some(false) {
+        // Google's way.
+        vec![("access_type", "offline"), ("prompt", "consent")]
+    } else {
+        Vec::new()
+    }
+}
+
 pub async fn get_json(client: &HttpClient, url: &Url) -> Result<Json, String> {
     match client.fetch(url, &HeaderMap::new(), None, FETCH_TIMEOUT, MAX_DOCUMENT_SIZE).await? {
         (status, body) if status.is_success() => {

@@ -51,6 +51,10 @@ impl ClientCredentials {
         self.secret_in_form.store(true, Relaxed);
     }
 
+    pub fn sends_secret_in_form(&self) -> bool {
+        self.secret_in_form.load(Relaxed)
+    }
+
     /// Sends the secret the way that last worked, and then the other way if the client is refused.
     pub async fn post(
         &self,

@@ -8,6 +8,7 @@ use url::Url;
 
 use super::discovery::{get_json, listed};
 use crate::net::client::{Address, HttpClient};
+use crate::wire::json::Json;
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -17,6 +18,24 @@ pub struct ResourceMetadata {
     /// The first of its authorization servers.
     pub issuer: String,
     pub scopes: Vec<String>,
+}
+
+impl ResourceMetadata {
+    /// The document must be about `url`: otherwise one server could have a token for another sent to it.
+    pub fn read(document: &Json, url: &Url) -> Result<ResourceMetadata, String> {
+        let resource = document.string("resource").unwrap_or_default();
+        if !covers(&resource, url) {
+            return Err(format!(
+                "its metadata is for another address, {resource:.200}; use that one, if you trust it"
+            ));
+        }
+        let issuer = listed(document, "authorization_servers").and_then(|issuers| issuers.into_iter().next());
+        Ok(ResourceMetadata {
+            resource,
+            issuer: issuer.ok_or("its metadata names no authorization server")?,
+            scopes: listed(document, "scopes_supported").unwrap_or_default(),
+        })
+    }
 }
 
 /// Sends a GET that does nothing, to see whether the server takes this token, or needs one. Gives the status and headers.
@@ -54,13 +73,8 @@ pub fn challenge_param(headers: &HeaderMap, name: &str) -> Option<String> {
     })
 }
 
-/// Fetches the metadata from where the challenge said, or else from the well-known addresses. It must be about `url`:
-/// otherwise one server could have a token for another sent to it.
-pub async fn metadata(
-    client: &HttpClient,
-    url: &Url,
-    hint: Option<&str>,
-) -> Result<ResourceMetadata, String> {
+/// Fetches the metadata from where the challenge said, or else from the well-known addresses.
+pub async fn fetch_document(client: &HttpClient, url: &Url, hint: Option<&str>) -> Result<Json, String> {
     let well_known = |path: &str| {
         format!("{}/.well-known/oauth-protected-resource{path}", url.origin().ascii_serialization())
     };
@@ -76,19 +90,7 @@ pub async fn metadata(
                     .await;
         }
     }
-    let document = found?;
-    let resource = document.string("resource").unwrap_or_default();
-    if !covers(&resource, url) {
-        return Err(format!(
-            "its metadata is for another address, {resource:.200}; use that one, if you trust it"
-        ));
-    }
-    let issuer = listed(&document, "authorization_servers").and_then(|issuers| issuers.into_iter().next());
-    Ok(ResourceMetadata {
-        resource,
-        issuer: issuer.ok_or("its metadata names no authorization server")?,
-        scopes: listed(&document, "scopes_supported").unwrap_or_default(),
-    })
+    found
 }
 
 /// Whether `url` is `resource`, or lies under it.

@@ -36,7 +36,9 @@ impl KeyParts<'_> {
             key.extend(upstream.digest.to_le_bytes());
             // An upstream that is told who calls gets a key for each caller, even under `scope: shared`. The
             // config's check refuses most such settings, but can't see which tools two globs have in common.
-            let by_caller = scope == CacheScope::Caller || tool.is_some() && upstream.depends_on_caller();
+            let by_caller = scope == CacheScope::Caller
+                || tool.is_some() && upstream.depends_on_caller()
+                || upstream.connects_users();
             if by_caller {
                 let identity = hop.route.outbound.identity(self.request).key;
                 key.extend(identity.len().to_le_bytes().iter().chain(identity.as_bytes()));

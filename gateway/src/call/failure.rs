@@ -19,6 +19,7 @@ pub enum Code {
     InvalidArguments,
     Denied,
     InputRequired,
+    ConnectionRequired,
     RateLimited,
     Unavailable,
     Timeout,
@@ -38,6 +39,7 @@ impl Code {
             Code::InvalidArguments => "invalid_arguments",
             Code::Denied => "denied",
             Code::InputRequired => "input_required",
+            Code::ConnectionRequired => "connection_required",
             Code::RateLimited => "rate_limited",
             Code::Unavailable => "unavailable",
             Code::Timeout => "timeout",
@@ -97,6 +99,16 @@ impl Fault {
     }
 }
 
+/// The connection that a caller must make before their call can run.
+#[derive(Debug, Clone, Default, serde::Serialize, serde::Deserialize)]
+pub struct ConnectionNeed {
+    pub upstream: String,
+    /// The page on which they connect. `None` if the gateway serves no pages.
+    pub url: Option<String>,
+    /// The account that they have connected, if it is refused or lacks a scope.
+    pub insufficient_account: Option<String>,
+}
+
 /// A boxed `FailureDetails`, which keeps every `Result` that holds one small.
 ///
 /// There is no `From` for I/O errors: only the code that sent the bytes knows whether the call may have run.
@@ -120,6 +132,8 @@ pub struct FailureDetails {
     pub limit: Option<&'static str>,
     /// For `Code::InsufficientScope`, the OAuth scopes that the call needs.
     pub scopes: Vec<String>,
+    /// Set for `Code::ConnectionRequired`.
+    pub connection: Option<ConnectionNeed>,
     /// The JSON-RPC error to send, where MCP wants one in place of a result with `isError`.
     pub rpc: Option<Json>,
 }
@@ -152,6 +166,7 @@ impl Failure {
             status: None,
             limit: None,
             scopes: Vec::new(),
+            connection: None,
             rpc: None,
         }))
     }
@@ -317,6 +332,10 @@ impl Failure {
     #[must_use]
     pub fn after_earlier_request(self) -> Failure {
         match (self.code, self.ran) {
+            (Code::ConnectionRequired, Ran::CertainlyNot) => {
+                let advice = self.advice.replace("so nothing was run", "and the call may have run in part");
+                self.advising(advice).after_running()
+            }
             (Code::Unavailable | Code::RateLimited | Code::Timeout, Ran::CertainlyNot) => {
                 Failure::lost(self.reason()).with_fault(self.fault)
             }
@@ -375,8 +394,16 @@ impl Failure {
             .map(|wait| u64::try_from(wait.as_nanos().div_ceil(1_000_000)).unwrap_or(u64::MAX).max(1))
     }
 
+    /// What every door tells a program beside the code.
+    pub fn members(&self) -> Object {
+        let url = self.connection.as_ref().and_then(|need| need.url.as_deref());
+        Object::new().with_some("retry_after_ms", self.retry_after_ms()).with_some("url", url)
+    }
+
     fn error_data(&self) -> Object {
-        Object::new().with("code", self.code.name()).with_some("retry_after_ms", self.retry_after_ms())
+        let mut data = Object::new().with("code", self.code.name());
+        self.members().iter().for_each(|(name, value)| data.push(&name, value));
+        data
     }
 
     /// The failure as a tool's result, which a model can read.
@@ -395,6 +422,8 @@ impl Failure {
         );
         failure.retry_after =
             data.get("retry_after_ms").and_then(|wait| wait.as_u64()).map(Duration::from_millis);
+        failure.connection =
+            data.string("url").map(|url| ConnectionNeed { url: Some(url), ..Default::default() });
         Some(failure.to_result())
     }
 

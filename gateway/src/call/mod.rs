@@ -16,7 +16,7 @@ mod subject;
 
 pub use caller::{Caller, ProviderTokenSource, RuleCache};
 pub use events::{Ask, Event, Events, Unanswered};
-pub use failure::{Blame, Code, Failure, Fault, Ran};
+pub use failure::{Blame, Code, ConnectionNeed, Failure, Fault, Ran};
 pub use outcome::{CallResult, Outcome, rpc_error_code};
 pub use reply::{Reply, Step, Steps, boxed};
 pub use request::{ClientId, ClientInfo, Door, Request, Session, UserId, detached_headers};

@@ -7,6 +7,7 @@ use std::time::Instant;
 use serde::{Deserialize, Serialize};
 
 use crate::config::files::digest;
+use crate::util::crypto::sha256;
 use crate::wire::json::Json;
 use crate::wire::revision::{ListKind, skills};
 
@@ -94,6 +95,14 @@ impl Listing {
 
     pub fn of(&self, kind: ListKind) -> &[ListedEntry] {
         &self.entries[kind as usize]
+    }
+
+    /// Equal only for equal listings, even if someone has tried to make two of them collide.
+    pub fn content_digest(&self) -> [u8; 32] {
+        let definitions =
+            |entries: &Vec<ListedEntry>| Json::array(entries.iter().map(|entry| &entry.definition));
+        let rest = [Json::array(&self.skills), Json::of(&self.instructions), self.capabilities.clone()];
+        sha256(Json::array(self.entries.each_ref().map(definitions).iter().chain(&rest)).bytes())
     }
 
     pub fn entry_count(&self) -> usize {

@@ -26,6 +26,8 @@ pub enum Executor {
         /// The tool exists only where `discovery` is `search`.
         needs_search: bool,
     },
+    /// The gateway's tool for connecting an account at this upstream.
+    Connect(RouteId),
     /// No tool or upstream: the method's own handler answers, as for `tools/list`.
     Method,
 }
@@ -55,7 +57,7 @@ impl<Plan> Row<Plan> {
     pub fn route_id(&self) -> Option<RouteId> {
         match self.executor {
             Executor::Upstream(route_id) => Some(route_id),
-            Executor::Local { .. } | Executor::Method => None,
+            Executor::Local { .. } | Executor::Connect(_) | Executor::Method => None,
         }
     }
 }

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::arguments::{Arguments, KeyCommand, NewKeyArgs};
+use super::connect::disconnect_user;
+use super::direct_upstreams::DirectUpstreams;
 use super::error::{CliError, CommandResult};
 use super::output;
 use crate::auth::accounts::keys::{self, KeyTerms, StoredKey};
@@ -24,7 +26,7 @@ fn require_store(config: &Config) -> CommandResult {
         return Ok(());
     }
     Err(CliError::Usage(
-        "this config keeps no store: it has none of `auth.login`, `auth.issued_keys` and `console`".into(),
+        "this config keeps no store: it has none of `auth.login`, `auth.issued_keys`, `console` and connections".into(),
     ))
 }
 
@@ -160,8 +162,9 @@ async fn list_keys(arguments: &Arguments, accounts: &Accounts) -> CommandResult 
 }
 
 /// Many providers' `sub` is a number that nobody knows, so a user's email will do as well.
-pub async fn revoke(arguments: &Arguments, name: &str) -> CommandResult {
-    let accounts = open(&arguments.load()?)?;
+pub async fn revoke(arguments: &Arguments, name: &str, disconnects: bool) -> CommandResult {
+    let config = arguments.load()?;
+    let accounts = open(&config)?;
     name_store(arguments, &accounts);
     let mut named = users::list(&accounts.store).await?;
     // The log names a caller by `iss#sub`.
@@ -184,14 +187,25 @@ pub async fn revoke(arguments: &Arguments, name: &str) -> CommandResult {
             stored.id
         ));
     }
-    if named.is_empty() && linked_count == 0 {
+    let mut connection_count = None;
+    if disconnects {
+        let upstreams = DirectUpstreams::new(config)?;
+        upstreams.runtime.connections.use_store(accounts.clone());
+        connection_count = Some(disconnect_user(&upstreams, name).await?);
+    }
+    if named.is_empty() && linked_count == 0 && connection_count.unwrap_or(0) == 0 {
         return Err(CliError::Failed(format!("nobody with the `sub` or email `{name}` is signed in")));
     }
     let clients: i64 = named.iter().map(|user| user.client_count).sum();
     let keys: i64 = named.iter().map(|user| user.key_count).sum();
-    let text =
+    let mut text =
         format!("Signed {name} out of every browser. Clients ended: {clients}. Personal keys ended: {keys}.");
-    report(arguments, &json!({"users": named.len(), "clients": clients, "keys": keys}), &text);
+    let mut counts = json!({"users": named.len(), "clients": clients, "keys": keys});
+    if let Some(count) = connection_count {
+        text += &format!(" Accounts disconnected: {count}.");
+        counts["connections"] = count.into();
+    }
+    report(arguments, &counts, &text);
     Ok(())
 }
 
@@ -202,7 +216,7 @@ pub async fn console(arguments: &Arguments, claims: Option<&Json>) -> CommandRes
     }
     let accounts = open(&config)?;
     name_store(arguments, &accounts);
-    let configured = ListenerAddress { socket: config.listen(), tls: config.tls.is_some() }.own_url(&config);
+    let configured = ListenerAddress::configured(&config).own_url(&config);
     let served = store::served_url(&accounts.store).await?.filter(|_| config.public_url.is_none());
     let secret = sessions::create_link(
         &accounts.store,

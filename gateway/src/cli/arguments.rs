@@ -110,6 +110,18 @@ pub enum Command {
         /// The user's `sub`, or their email
         #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
         sub: String,
+        /// Also disconnects their accounts at upstreams, as for someone who has left
+        #[arg(long)]
+        connections: bool,
+    },
+    /// Connects your account at an upstream, for a gateway on this machine with no `auth`
+    #[command(after_help = examples(&["connect linear", "connect linear --no-browser --port 9000"]))]
+    Connect(ConnectArgs),
+    /// Revokes and forgets what `connect` got
+    #[command(after_help = examples(&["disconnect linear"]))]
+    Disconnect {
+        /// The upstream
+        name: String,
     },
     /// Prints a link that signs one browser in to the console, within 5 minutes
     #[command(after_help = examples(&["console", r#"console --claims '{"sub": "ann", "groups": ["eng"]}'"#]))]
@@ -215,6 +227,18 @@ pub struct LoginArgs {
     /// A client id, where clients can't register themselves. Its redirect URI is http://127.0.0.1/callback
     #[arg(long, value_name = "ID")]
     pub client_id: Option<String>,
+}
+
+#[derive(Args)]
+pub struct ConnectArgs {
+    /// The upstream
+    pub name: String,
+    /// Only prints the address to open
+    #[arg(long)]
+    pub no_browser: bool,
+    /// The loopback port that the browser returns to [default: that of `listen` with a `client_id`, else a free one]
+    #[arg(long)]
+    pub port: Option<u16>,
 }
 
 #[derive(Args)]

@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::arguments::Arguments;
+use super::check_connections;
 use super::direct_upstreams::{self, DirectUpstreams};
 use super::error::{CliError, CommandResult};
 use super::output;
@@ -14,10 +15,10 @@ use crate::call::{Failure, Fault};
 use crate::catalog::{UpstreamCatalog, lints, remarks};
 use crate::cluster::{Cluster, Sealer};
 use crate::config::{Config, UpstreamKind};
-use crate::doors::ListenerAddress;
+
 use crate::routing::{Route, Target};
 use crate::server;
-use crate::snapshot::RuntimeConfig;
+
 use crate::store::{self, StoreLocation};
 use crate::telemetry::secrets;
 use crate::wire::revision::ListKind;
@@ -83,7 +84,7 @@ pub async fn run(arguments: &Arguments, connect: bool) -> CommandResult {
         warnings.push(secrets::mask(&format!("cluster.redis can't be used: {why}")).into_owned());
     }
     if connect {
-        reports.extend(examine_sign_in(&upstreams.runtime).await);
+        reports.extend(examine_sign_in(&upstreams).await);
     }
     upstreams.close().await;
     let failed = reports.iter().filter(|report| !report.ok).count();
@@ -151,11 +152,16 @@ async fn examine(upstreams: &DirectUpstreams, route: &Route, target: &Target) ->
     let mut notes = Vec::new();
     let mut whole_catalog = None;
     let examining = async {
-        if config.has_catalog_by_caller() {
+        if config.has_catalog_by_caller() || config.connects_users() && config.kind() != UpstreamKind::Rest {
             if target.upstream.has_probe() {
                 direct_upstreams::with_timeout(route, target.upstream.probe()).await?;
             }
-            return Ok("its lists are each caller's own".into());
+            return Ok(if config.has_catalog_by_caller() {
+                "its lists are each caller's own"
+            } else {
+                "it answers"
+            }
+            .into());
         }
         let listing = Arc::new(direct_upstreams::list(route, target, None).await?);
         if config.kind() == UpstreamKind::Rest {
@@ -171,10 +177,21 @@ async fn examine(upstreams: &DirectUpstreams, route: &Route, target: &Target) ->
         whole_catalog = catalog.withheld.is_empty().then_some(catalog);
         Ok(detail)
     };
-    let examined = output::waiting_for(&config.name, examining).await;
+    let examined: Result<String, Failure> = output::waiting_for(&config.name, examining).await;
+    let is_refused = examined.as_ref().is_err_and(|failure| failure.status == Some(401));
+    let examined = examined.map_err(|failure| diagnose(&failure, config.kind()));
+    let examined = match (examined, &route.outbound.connections) {
+        (Ok(detail), Some(connections)) => check_connections::examine(connections, &upstreams.own_url())
+            .await
+            .map(|how| format!("{detail}; {how}")),
+        (examined, _) => examined,
+    };
     let ok = examined.is_ok();
-    let detail = examined.unwrap_or_else(|failure| diagnose(&failure, config.kind()));
-    let detail = secrets::mask(&detail).split_whitespace().collect::<Vec<_>>().join(" ");
+    let mut detail =
+        secrets::mask(&examined.unwrap_or_else(|why| why)).split_whitespace().collect::<Vec<_>>().join(" ");
+    if let Some(advice) = check_connections::advice(upstreams, config, is_refused).await {
+        if ok { notes.push(advice) } else { detail = format!("{detail} {advice}") }
+    }
     TargetReport {
         upstream: config.name.clone(),
         target: target.label.clone(),
@@ -187,7 +204,8 @@ async fn examine(upstreams: &DirectUpstreams, route: &Route, target: &Target) ->
 }
 
 /// Tries what sign-in needs: the provider, and a store that is a server.
-async fn examine_sign_in(runtime: &RuntimeConfig) -> Vec<TargetReport> {
+async fn examine_sign_in(upstreams: &DirectUpstreams) -> Vec<TargetReport> {
+    let runtime = &upstreams.runtime;
     let report = |key: &str, target: String, examined: Result<String, String>| TargetReport {
         upstream: key.into(),
         target,
@@ -200,8 +218,7 @@ async fn examine_sign_in(runtime: &RuntimeConfig) -> Vec<TargetReport> {
     let config = &runtime.config;
     let mut reports = Vec::new();
     if let Some(login) = &runtime.authenticator.login {
-        let own_url = ListenerAddress { socket: config.listen(), tls: config.tls.is_some() }.own_url(config);
-        let callback = format!("{own_url}/oauth/callback");
+        let callback = format!("{}/oauth/callback", upstreams.own_url());
         let examined = match login.provider.try_credentials(&callback).await {
             Ok(()) => Ok(format!("register the redirect URI {callback} there")),
             Err(error) => Err(error.cause().into()),

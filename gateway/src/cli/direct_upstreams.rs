@@ -6,11 +6,14 @@ use std::time::Duration;
 use tokio::sync::mpsc;
 
 use super::request::request;
-use crate::call::{Caller, Failure};
+use crate::auth::accounts::Accounts;
+use crate::call::{Caller, Code, Failure};
 use crate::catalog::Listing;
 use crate::config::{Config, ConfigError, UpstreamKind};
+use crate::doors::ListenerAddress;
 use crate::routing::{Route, Target, TargetDeps};
 use crate::snapshot::RuntimeConfig;
+use crate::store::{self, StoreError};
 use crate::tools;
 use crate::upstreams::{processes, watchdog};
 use crate::wire::json::Object;
@@ -26,10 +29,22 @@ pub struct DirectUpstreams {
 
 impl DirectUpstreams {
     pub fn new(config: Config) -> Result<DirectUpstreams, ConfigError> {
-        let target_deps = TargetDeps { catalog_events: mpsc::channel(1).0, one_client: false };
+        let target_deps = TargetDeps::new(mpsc::channel(1).0, false);
         Ok(DirectUpstreams {
             runtime: RuntimeConfig::new(config, None, &target_deps, tools::catalog_entries())?,
         })
+    }
+
+    /// Opens the store, so that users' connections can be used.
+    pub fn open_connections(&self) -> Result<(), StoreError> {
+        self.runtime.connections.use_store(Accounts::new(store::open(&self.runtime.config)?));
+        Ok(())
+    }
+
+    /// The URL that the config gives the gateway.
+    pub fn own_url(&self) -> String {
+        let config = &self.runtime.config;
+        ListenerAddress::configured(config).own_url(config)
     }
 
     /// The target of a config that has just one, such as the config that is generated for `--url`.
@@ -38,19 +53,26 @@ impl DirectUpstreams {
     }
 
     pub async fn close(self) {
+        self.runtime.connections.stop().await;
         drop(self);
         processes::end_all().await;
         watchdog::stop();
     }
 }
 
-/// Asks a target for its lists. With `catalog: caller`, they are those of `caller`, if there is one.
+/// Asks a target for its lists. Where only a caller can have them, they are those of `caller`, if there is one.
 pub async fn list(route: &Route, target: &Target, caller: Option<&Arc<Caller>>) -> Result<Listing, Failure> {
-    let caller = if route.config.has_catalog_by_caller() { caller } else { None };
+    let shared = || with_timeout(route, target.upstream.list_with_renewal(None));
+    let Some(caller) = caller else { return shared().await };
+    if !route.config.has_catalog_by_caller() {
+        match shared().await {
+            Err(failure) if failure.code == Code::ConnectionRequired => {}
+            listed => return listed,
+        }
+    }
     // The ping is never sent. It only carries the caller, from whom the outbound identity is made.
-    let request = caller.map(|caller| request(caller, Method::Ping, Object::new()));
-    let identity = request.map(|request| Arc::new(route.outbound.identity(&request)));
-    with_timeout(route, target.upstream.list_with_renewal(identity.as_ref())).await
+    let identity = route.outbound.connected_identity(&request(caller, Method::Ping, Object::new())).await?;
+    with_timeout(route, target.upstream.list_with_renewal(Some(&Arc::new(identity)))).await
 }
 
 pub async fn with_timeout<T>(

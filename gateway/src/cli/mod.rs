@@ -5,6 +5,8 @@ mod arguments;
 mod bridge;
 mod call;
 mod check;
+mod check_connections;
+mod connect;
 mod connection;
 mod direct_upstreams;
 mod error;
@@ -71,7 +73,9 @@ fn run(arguments: &Arguments) -> CommandResult {
         Command::Pin { check, claims } => on_one_worker(pin::run(arguments, *check, claims.as_ref())),
         Command::Token(options) => token::run(arguments, options),
         Command::Key(command) => on_one_worker(accounts::key(arguments, command)),
-        Command::Revoke { sub } => on_one_worker(accounts::revoke(arguments, sub)),
+        Command::Revoke { sub, connections } => on_one_worker(accounts::revoke(arguments, sub, *connections)),
+        Command::Connect(options) => on_one_worker(connect::connect(arguments, options)),
+        Command::Disconnect { name } => on_one_worker(connect::disconnect(arguments, name)),
         Command::Console { claims } => on_one_worker(accounts::console(arguments, claims.as_ref())),
         Command::Store(StoreCommand::Reseal { drop_unreadable, all }) => {
             on_one_worker(accounts::reseal(arguments, *drop_unreadable, *all))

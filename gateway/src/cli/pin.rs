@@ -34,6 +34,9 @@ pub async fn run(arguments: &Arguments, only_compare: bool, claims: Option<&Json
     let no_pins = || CliError::Usage("the config names no lock file; add `pins: trunkline.lock`".into());
     let (path, mut pins) =
         upstreams.runtime.config.pins.clone().zip(upstreams.runtime.pins.take()).ok_or_else(no_pins)?;
+    if upstreams.runtime.config.connects_users() {
+        upstreams.open_connections()?;
+    }
     let caller =
         Arc::new(claims.map_or_else(Caller::anonymous, |claims| {
             upstreams.runtime.authenticator.caller_with_claims(claims)

@@ -16,7 +16,7 @@ use super::tool::Tools;
 use super::upstream::{Isolation, UpstreamConfig, UpstreamKind};
 use super::values::MarkedText;
 use super::{checks, client_settings, secrets};
-use crate::expr::{CALLER, Template, WithVariables};
+use crate::expr::{CALLER, SECRETS, Template, WithVariables};
 use crate::util::marks;
 use crate::util::suggest::did_you_mean;
 
@@ -106,7 +106,19 @@ impl TreeLoader<'_> {
             client_settings::normalise(&mut root, &known_keys(), &mut self.warnings)?;
         }
         if let Some(upstreams) = root.get_mut("upstreams").and_then(ConfigNode::members_mut) {
-            for upstream in std::mem::take(upstreams) {
+            for mut upstream in std::mem::take(upstreams) {
+                treat_null_as_empty(
+                    upstream.value.get_mut("credentials").and_then(|it| it.get_mut("authorization_code")),
+                );
+                for secret in upstream
+                    .value
+                    .get_mut("user_secrets")
+                    .and_then(ConfigNode::members_mut)
+                    .into_iter()
+                    .flatten()
+                {
+                    treat_null_as_empty(Some(&mut secret.value));
+                }
                 let within = |error: ConfigError| error.under(&upstream.key).under("upstreams");
                 if self.is_enabled(&upstream.value).map_err(within)? {
                     upstreams.push(upstream);
@@ -246,7 +258,8 @@ fn read_upstream(
     for (name, MarkedText(text)) in &upstream.written_env {
         let template = match upstream.isolation() {
             Isolation::Shared => Ok(Template::Fixed(marks::strip(text).into())),
-            _ => WithVariables::<Template, CALLER>::compile(&text.as_str().into()).map(|template| template.0),
+            _ => WithVariables::<Template, { CALLER | SECRETS }>::compile(&text.as_str().into())
+                .map(|template| template.0),
         };
         upstream
             .env

@@ -8,6 +8,7 @@
 mod access;
 mod checks;
 pub mod client_settings;
+mod connections;
 pub mod error;
 mod expose;
 mod fallback;
@@ -33,6 +34,7 @@ mod url_pattern;
 mod values;
 
 pub use access::*;
+pub use connections::{AuthorizationCode, UserSecret};
 pub use error::{ConfigError, FileLine};
 pub use expose::ExposeFilter;
 pub use files::Files;

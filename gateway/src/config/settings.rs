@@ -103,7 +103,12 @@ impl Settings {
     }
 
     pub fn has_console(&self) -> bool {
-        self.console.is_some() || self.login().is_some()
+        self.console.is_some() || self.login().is_some() || self.connects_users()
+    }
+
+    /// Whether users connect their own accounts to any upstream.
+    pub fn connects_users(&self) -> bool {
+        self.upstreams.values().any(|upstream| upstream.connects_users())
     }
 
     /// Whether a feature that keeps rows is on. Without one, no store is opened.

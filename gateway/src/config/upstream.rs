@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::connections::{AuthorizationCode, UserSecret};
 use super::error::{ConfigError, FileLine};
 use super::expose::ExposeFilter;
 use super::fallback::FallbackSetting;
@@ -19,7 +20,9 @@ use super::tool::{CacheScope, ToolSettings, Tools};
 use super::values::{
     FilePath, FileText, HeaderKey, HttpUrl, MarkedText, Protocol, Secret, TimeSpan, non_zero,
 };
-use crate::expr::{CALL_VARIABLES, CALLER, Compile, Template, WithVariables};
+use crate::expr::{CALL_VARIABLES, CALLER, Compile, SECRETS, Template, WithVariables};
+
+type HeaderTemplate = WithVariables<Template, { CALL_VARIABLES | SECRETS }>;
 
 /// The longest tool name that model APIs take.
 pub const DEFAULT_MAX_NAME: usize = 64;
@@ -45,11 +48,13 @@ pub struct UpstreamConfig {
     /// Its working folder. Default: the config file's.
     pub cwd: Option<FilePath>,
     /// Templates, sent with every request.
-    pub headers: IndexMap<HeaderKey, WithVariables<Template, CALL_VARIABLES>>,
+    pub headers: IndexMap<HeaderKey, HeaderTemplate>,
     /// The caller's headers to pass on, each with the name to send it under.
     pub forward_headers: IndexMap<HeaderKey, HeaderKey>,
     /// How the gateway gets a token for this upstream.
     pub credentials: Option<CredentialsConfig>,
+    /// Values that each user enters in the console, which `env` and `headers` read as `secrets`.
+    pub user_secrets: IndexMap<String, UserSecret>,
     /// Certificates for reaching it.
     pub tls: Option<ClientTls>,
     /// `false` skips it, also as a fallback.
@@ -62,7 +67,7 @@ pub struct UpstreamConfig {
     pub timeout: Option<TimeSpan>,
     /// A call's limit whatever its progress. Default `10m`, or `timeout` if longer.
     pub max_timeout: Option<TimeSpan>,
-    /// Who shares one session or process. Default `shared` for stdio, `caller` for HTTP.
+    /// Who shares one session or process. Default `shared` for stdio with no `user_secrets`, else `caller`.
     isolation: Option<Isolation>,
     /// Sessions or processes at once. Default 32 for stdio, 1024 for HTTP.
     max_sessions: Option<NonZeroUsize>,
@@ -70,7 +75,7 @@ pub struct UpstreamConfig {
     idle_timeout: Option<TimeSpan>,
     /// Whether a client's roots are passed on.
     pub roots: bool,
-    /// Whether one list serves all callers. Default `caller` with `token_exchange` or `forward_headers`.
+    /// Whether one list serves all callers. Default `caller` with `token_exchange`, `forward_headers` or connections.
     pub(super) catalog: Option<CacheScope>,
     /// When a target is taken out, and how it is probed.
     pub health: HealthConfig,
@@ -167,6 +172,8 @@ pub struct CredentialsConfig {
     pub token_exchange: Option<OAuthClient>,
     /// A short-lived token that the gateway signs, and that names the caller.
     pub signed_jwt: Option<SignedJwt>,
+    /// A token for each user, who connects their own account by the OAuth authorization code grant.
+    pub authorization_code: Option<AuthorizationCode>,
 }
 
 #[derive(Clone, Deserialize, JsonSchema)]
@@ -221,7 +228,7 @@ impl UpstreamConfig {
     }
 
     pub fn isolation(&self) -> Isolation {
-        self.isolation.unwrap_or(if self.kind() == UpstreamKind::Stdio {
+        self.isolation.unwrap_or(if self.kind() == UpstreamKind::Stdio && self.user_secrets.is_empty() {
             Isolation::Shared
         } else {
             Isolation::Caller
@@ -257,7 +264,7 @@ impl UpstreamConfig {
 
     /// Whether it signs in each caller by a credential of their own, so that a 401 is about that caller alone.
     pub fn takes_callers_credentials(&self) -> bool {
-        let is_per_caller_secret = |(name, value): (&HeaderKey, &WithVariables<Template, CALL_VARIABLES>)| {
+        let is_per_caller_secret = |(name, value): (&HeaderKey, &HeaderTemplate)| {
             value.used_variables() != 0 && is_secret_name(name.0.as_str())
         };
         let is_secret = |name: &HeaderKey| is_secret_name(name.0.as_str());
@@ -265,6 +272,7 @@ impl UpstreamConfig {
         let has_own = self.credentials.is_some() || self.headers.keys().any(is_secret);
         self.forward_headers.iter().any(|(from, to)| !has_own || is_secret(from) || is_secret(to))
             || self.exchanges_tokens()
+            || self.connects_users()
             || self.headers.iter().any(is_per_caller_secret)
     }
 
@@ -272,9 +280,24 @@ impl UpstreamConfig {
         self.credentials.as_ref().is_some_and(|credentials| credentials.token_exchange.is_some())
     }
 
+    pub fn authorization_code(&self) -> Option<&AuthorizationCode> {
+        self.credentials.as_ref()?.authorization_code.as_ref()
+    }
+
+    /// Whether each user must connect an account of their own before they can use it.
+    pub fn connects_users(&self) -> bool {
+        self.authorization_code().is_some() || !self.user_secrets.is_empty()
+    }
+
+    /// The resource indicator (RFC 8707) that names it: its address, without anything that may be secret.
+    pub fn resource_indicator(&self) -> Option<String> {
+        let url = self.url.first()?;
+        Some(if url.0.path() == "/" { url.0.origin().ascii_serialization() } else { url.redacted() })
+    }
+
     /// Whether the upstream is asked for its lists separately for each caller.
     pub fn has_catalog_by_caller(&self) -> bool {
-        let by_default = self.exchanges_tokens() || !self.forward_headers.is_empty();
+        let by_default = self.exchanges_tokens() || self.connects_users() || !self.forward_headers.is_empty();
         self.kind() != UpstreamKind::Rest
             && self.catalog.map_or(by_default, |catalog| catalog == CacheScope::Caller)
     }
@@ -284,6 +307,7 @@ impl UpstreamConfig {
         let templates =
             self.headers.values().map(|header| &header.0).chain(self.env.iter().map(|(_, value)| value));
         !self.forward_headers.is_empty()
+            || self.connects_users()
             || self.credentials.as_ref().is_some_and(|credentials| credentials.client_credentials.is_none())
             || templates.into_iter().any(|template| template.used_variables() & CALLER != 0)
     }

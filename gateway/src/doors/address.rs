@@ -16,6 +16,11 @@ pub struct ListenerAddress {
 }
 
 impl ListenerAddress {
+    /// The main listener's, unless a flag says otherwise.
+    pub fn configured(settings: &Settings) -> ListenerAddress {
+        ListenerAddress { socket: settings.listen(), tls: settings.tls.is_some() }
+    }
+
     pub fn scheme(self) -> &'static str {
         if self.tls { "https" } else { "http" }
     }

@@ -32,7 +32,7 @@ fn status_of(failure: &Failure) -> StatusCode {
         Code::Unauthenticated => StatusCode::UNAUTHORIZED,
         Code::Denied | Code::InsufficientScope => StatusCode::FORBIDDEN,
         Code::NotFound => StatusCode::NOT_FOUND,
-        Code::InputRequired | Code::Cancelled => StatusCode::CONFLICT,
+        Code::InputRequired | Code::ConnectionRequired | Code::Cancelled => StatusCode::CONFLICT,
         Code::RateLimited => StatusCode::TOO_MANY_REQUESTS,
         Code::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
         Code::Timeout => StatusCode::GATEWAY_TIMEOUT,
@@ -171,7 +171,9 @@ impl Refusal {
             .with("result", Json::NULL)
             .with("error", &**detail)
             .with("code", *code);
-        execution.with_some("retry_after_ms", members.get("retry_after_ms"))
+        execution
+            .with_some("retry_after_ms", members.get("retry_after_ms"))
+            .with_some("url", members.get("url"))
     }
 
     pub fn into_execute_tool_response(self) -> Response {
@@ -190,7 +192,7 @@ impl From<Failure> for Refusal {
     fn from(failure: Failure) -> Refusal {
         let mut refusal = Refusal::new(status_of(&failure), failure.code.name(), &*failure.advice)
             .header(retry_after(&failure));
-        refusal.0.members = Object::new().with_some("retry_after_ms", failure.retry_after_ms());
+        refusal.0.members = failure.members();
         refusal.0.rpc_code = rpc::SERVER_ERROR;
         refusal
     }

@@ -27,12 +27,13 @@ pub enum SignInRoute {
 
 impl SignInRoute {
     pub fn of(settings: &Settings, path: &str) -> Option<SignInRoute> {
-        if !settings.has_console() || path == "/mcp" {
+        if path == "/mcp" {
             None
         } else if settings.login().is_some() && oauth::is_endpoint_path(path) {
             Some(SignInRoute::Endpoint)
         } else {
-            (path.starts_with("/oauth/") || console::is_console_path(path)).then_some(SignInRoute::Page)
+            let is_page = path.starts_with("/oauth/") || console::is_console_path(path);
+            (is_page && settings.has_console()).then_some(SignInRoute::Page)
         }
     }
 }
@@ -77,9 +78,10 @@ impl SignInService {
         if let Err(refusal) = guard::check_host(snapshot.config(), self.doors.address, headers) {
             return refusal.into_problem();
         }
-        // The provider's own page may post to the callback, which only redirects.
-        let is_action = !matches!(*request.method(), Method::GET | Method::HEAD)
-            && request.uri().path() != "/oauth/callback";
+        // An authorization server's own page may post to a callback, which only redirects.
+        let is_callback =
+            request.uri().path().starts_with("/oauth/") && request.uri().path().ends_with("/callback");
+        let is_action = !matches!(*request.method(), Method::GET | Method::HEAD) && !is_callback;
         let is_foreign = headers.contains_key(ORIGIN)
             && !guard::is_own_origin(snapshot.config(), self.doors.address, headers);
         let router = match route {

@@ -59,6 +59,7 @@ pub struct Scope<'a> {
     pub result: Option<&'a Data>,
     pub claims: Option<&'a Data>,
     pub headers: Option<&'a Data>,
+    pub secrets: Option<&'a Data>,
 }
 
 impl<'a> Scope<'a> {
@@ -74,6 +75,7 @@ impl<'a> Scope<'a> {
             "result" => self.result,
             "claims" => self.claims,
             "headers" => self.headers,
+            "secrets" => self.secrets,
             _ => None,
         }
     }

@@ -19,11 +19,15 @@ pub const RESULT: Variables = 1 << 7;
 pub const CLAIMS: Variables = 1 << 8;
 /// The headers of a REST backend's reply, by their names in lower case.
 pub const HEADERS: Variables = 1 << 9;
+/// The values that the caller has entered for an upstream's `user_secrets`.
+pub const SECRETS: Variables = 1 << 10;
 /// The variables that exist while a call is being prepared.
 pub const CALL_VARIABLES: Variables = CALLER | TOOL | ARGS | CALL;
 /// The variables that exist once a REST backend has replied.
 pub const REPLY_VARIABLES: Variables = CALL_VARIABLES | RESPONSE | STATUS | HEADERS | CREATED;
 
 /// The variables' names, in the order of their bits.
-pub const VARIABLE_NAMES: [&str; 10] =
-    ["caller", "tool", "args", "call", "response", "status", "created", "result", "claims", "headers"];
+pub const VARIABLE_NAMES: [&str; 11] = [
+    "caller", "tool", "args", "call", "response", "status", "created", "result", "claims", "headers",
+    "secrets",
+];

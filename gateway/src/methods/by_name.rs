@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use crate::call::{CallResult, Door, Failure, Outcome};
-use crate::catalog::Executor;
+use crate::call::{CallResult, Code, Door, Failure, Outcome};
+use crate::catalog::{Executor, RouteId};
 use crate::deferred::{Deferred, JobAdmission, Resume};
 use crate::pipeline::request_state::{RequestState, Round};
 use crate::pipeline::{CallContext, Handler, Origin, Record, ResolvedCall, execute, invoke, not_found};
 use crate::snapshot::{CatalogRow, CatalogView, tool_for_bare_name};
 use crate::tools;
 use crate::wire::json::Object;
-use crate::wire::revision::{ListKind, Method};
+use crate::wire::revision::{ListKind, Method, content};
 
 /// Whether a request starts a call or continues an earlier one, and how.
 pub enum Execution<'a> {
@@ -28,7 +28,7 @@ impl<'a> Execution<'a> {
     /// Reads the request's `requestState`. A request without one starts a call.
     pub fn of(context: &CallContext, deferred: &'a Deferred) -> Result<Execution<'a>, Failure> {
         Ok(match RequestState::of(&context.request, &context.services.cluster)? {
-            None => Execution::Plain,
+            Some(RequestState::Connecting(_)) | None => Execution::Plain,
             Some(RequestState::Round(round)) => Execution::NextRound(Box::new(round)),
             Some(RequestState::Suspended(ticket)) => {
                 Execution::Resume(Box::new(Resume { suspended_calls: &deferred.suspended, ticket }))
@@ -52,13 +52,20 @@ pub async fn invoke_by_name(
     let mut row = context.snapshot.catalog.find(kind, &name);
     let mut fetched = Ok(());
     if row.is_none_or(|row| may_mean_another_tool(context, &view, row)) {
-        match Box::pin(exposed_name(context, &mut view, kind, &name)).await {
-            Ok(Some(exposed)) => {
-                record.set_name(&exposed, params.get("arguments"));
-                row = view.find(kind, &exposed);
-            }
-            Ok(None) => row = view.find(kind, &name),
-            Err(failure) => fetched = Err(failure),
+        if row.is_none() && kind == ListKind::Tools {
+            context.add_kept_catalog_for(&mut view, &name);
+        }
+        let mut exposed = None;
+        if view.caller_catalogs.is_empty() || view.app_tools().next().is_some() {
+            fetched =
+                Box::pin(exposed_name(context, &mut view, kind, &name)).await.map(|name| exposed = name);
+        }
+        if let Some(exposed) = &exposed {
+            record.set_name(exposed, params.get("arguments"));
+        }
+        row = view.find(kind, exposed.as_deref().unwrap_or(&name));
+        if row.is_none() && fetched.is_ok() {
+            row = Box::pin(context.connect_tool_for(&view, kind, &name)).await;
         }
     }
     if context.origin == Origin::CallTool {
@@ -67,6 +74,8 @@ pub async fn invoke_by_name(
     let mut handler = RunEntry { params, round: None, job: None };
     match execution {
         Execution::Plain => {}
+        // The connect tool answers at once, so it makes no job.
+        Execution::Job(_) if row.is_some_and(|row| matches!(row.executor, Executor::Connect(_))) => {}
         Execution::Job(admission) => handler.job = Some(admission),
         Execution::NextRound(round) => handler.round = Some(round),
         Execution::Resume(resume) => {
@@ -127,8 +136,10 @@ impl Handler for RunEntry<'_> {
     }
 
     async fn execute(self, call: &ResolvedCall<'_>, record: &mut Record) -> CallResult {
-        if let Executor::Local { index, .. } = call.row.executor {
-            return Box::pin(run_built_in(call, index)).await;
+        match call.row.executor {
+            Executor::Local { index, .. } => return Box::pin(run_built_in(call, index)).await,
+            Executor::Connect(route_id) => return Box::pin(report_connection(call, route_id)).await,
+            Executor::Upstream(_) | Executor::Method => {}
         }
         let params = self.params.clone().with("name", &call.entry().quoted_upstream_name);
         let params = params.with_some("arguments", call.arguments.as_ref());
@@ -140,4 +151,21 @@ async fn run_built_in(call: &ResolvedCall<'_>, index: usize) -> CallResult {
     let mut context = call.context.clone();
     context.wait_until_settled().await;
     tools::ALL[index].run(&context, call.arguments.as_ref()).await.map(Outcome::Result)
+}
+
+/// The connect tool fails with the link until the caller has connected.
+async fn report_connection(call: &ResolvedCall<'_>, route_id: RouteId) -> CallResult {
+    call.context.check_connection(route_id).await?;
+    let subject = call.subject();
+    if !subject.all_names().any(|name| name == call.requested_name) {
+        return Err(Failure::new(
+            Code::Unavailable,
+            "The user has only just connected, and nothing was run. Call again.",
+        ));
+    }
+    let text = format!(
+        "The user's {} account is connected. List the tools again, or call `man`, to see what it offers.",
+        subject.upstream
+    );
+    Ok(Outcome::Result(content::text_result(&text)))
 }

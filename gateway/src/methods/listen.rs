@@ -169,13 +169,20 @@ impl ListenStream {
             match change {
                 None => Box::pin(self.poll_jobs()).await,
                 Some(Ok(SnapshotEvent::CallerCatalog(caller_id))) if caller_id != self.request.caller.id => {}
+                Some(Ok(SnapshotEvent::Connection(Some(caller_id))))
+                    if caller_id != self.request.caller.id => {}
                 Some(Ok(SnapshotEvent::SignIns)) => {
                     if Box::pin(self.is_revoked()).await {
                         return;
                     }
                 }
                 Some(Err(RecvError::Closed)) => return,
-                Some(Ok(_) | Err(RecvError::Lagged(_))) => {
+                Some(change) => {
+                    // Subscriptions were made as the earlier account, so they are made again as after a reload.
+                    let may_be_connection = matches!(change, Ok(SnapshotEvent::Connection(_)) | Err(_));
+                    if may_be_connection && !self.services.snapshots.current().connect_catalogs.is_empty() {
+                        self.subscribed_under = Weak::new();
+                    }
                     if Box::pin(self.catch_up()).await.is_break() {
                         return;
                     }
@@ -271,7 +278,10 @@ impl ListenStream {
                 Ok(watches) => Box::new(watches),
                 // The URI is kept with an empty guard, in case a later reload allows it again.
                 Err(failure)
-                    if matches!(failure.code, Code::NotFound | Code::Denied | Code::InsufficientScope) =>
+                    if matches!(
+                        failure.code,
+                        Code::NotFound | Code::Denied | Code::InsufficientScope | Code::ConnectionRequired
+                    ) =>
                 {
                     Box::new(())
                 }

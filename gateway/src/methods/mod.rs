@@ -5,6 +5,7 @@
 
 mod by_name;
 pub mod completions;
+pub mod connect;
 pub mod explain;
 pub mod initialize;
 pub mod listen;

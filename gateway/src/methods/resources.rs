@@ -33,7 +33,7 @@ pub async fn read(mut context: CallContext, deferred: &Deferred, record: &mut Re
             return resume(&context, &view, &uri, deferred, ticket, record).await;
         }
         Some(RequestState::Round(round)) => Some(round),
-        None => None,
+        Some(RequestState::Connecting(_)) | None => None,
     };
     let mut candidates = resource_candidates(&view, &uri);
     if let Some(round) = &round

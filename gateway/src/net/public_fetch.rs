@@ -98,7 +98,7 @@ pub async fn fetch(
     Ok((response.headers().clone(), body.into()))
 }
 
-async fn resolve(url: &Url) -> std::io::Result<Vec<SocketAddr>> {
+pub async fn resolve(url: &Url) -> std::io::Result<Vec<SocketAddr>> {
     let port = url.port_or_known_default().unwrap_or_default();
     Ok(match url.host().ok_or(std::io::ErrorKind::InvalidInput)? {
         Host::Domain(name) => tokio::net::lookup_host((name, port)).await?.collect(),

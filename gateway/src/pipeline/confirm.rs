@@ -3,7 +3,6 @@
 //! The call waits here for the answer, so an answer holds for these arguments alone, and only once.
 
 use std::borrow::Cow;
-use std::time::SystemTime;
 
 use super::arguments::paths;
 use super::context::Origin;
@@ -30,7 +29,7 @@ pub async fn ask(call: &mut ResolvedCall<'_>, rule: &Rule, record: &mut Record) 
             "The user did not accept this call, so nothing was run. Don't repeat it unless they ask.";
         return Err(Failure::new(Code::Denied, advice));
     }
-    if Box::pin(has_sign_in_changed(call)).await {
+    if Box::pin(call.context.has_sign_in_changed()).await {
         let advice = "Your key or sign-in was changed or revoked while the user was deciding, so nothing was run. Call again.";
         return Err(Failure::new(Code::Denied, advice));
     }
@@ -52,19 +51,6 @@ fn not_confirmed(unanswered: Unanswered, rule: &Rule) -> Failure {
         Code::InputRequired,
         format!("{reason}This call needs the user's approval, so nothing was run. {next_step}"),
     )
-}
-
-/// Whether the caller's key or token has been revoked, or its claims changed. A JWT's can't change, and a token that
-/// has only expired while the user was thinking is not held against them.
-async fn has_sign_in_changed(call: &ResolvedCall<'_>) -> bool {
-    let request = &call.context.request;
-    let caller = &request.caller;
-    let is_unexpired = caller.expires.is_none_or(|expires| SystemTime::now() < expires);
-    let can_change = caller.token.is_none() || (caller.is_revocable && is_unexpired);
-    let must_check = caller.signed_in && can_change && !request.client.headers.is_empty();
-    let current = call.context.services.snapshots.current();
-    must_check
-        && !current.runtime.authenticator.is_still_valid(&request.caller, &request.client.headers).await
 }
 
 /// The user must see what they accept, so the arguments are shown as they will be sent. Only a secret that the config

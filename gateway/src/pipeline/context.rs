@@ -2,19 +2,19 @@
 //! the catalog.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use futures_util::future::{BoxFuture, join_all};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use crate::cache::ResultCache;
-use crate::call::{CallResult, ClientInfo, Failure, Reply, Request, Steps};
+use crate::call::{CallResult, ClientInfo, Code, Failure, Reply, Request, Steps};
 use crate::catalog::{Entry, RouteId, names};
 use crate::cluster::Cluster;
 use crate::net::offload;
 use crate::search::Search;
-use crate::snapshot::{CallerCatalog, CallerCatalogs, CatalogView, Snapshot, Snapshots};
+use crate::snapshot::{CallerCatalog, CallerCatalogs, CatalogRow, CatalogView, Snapshot, Snapshots};
 use crate::wire::json::{Json, Object};
 use crate::wire::revision::{ListKind, Method, apps};
 
@@ -90,6 +90,24 @@ impl CallContext {
         Reply::new(request, self.services.nested_calls.call_tool(context)).end().await
     }
 
+    /// Whether the caller's key or token has been revoked, or its claims changed. A JWT's can't change, and a token that
+    /// has only expired while the user was thinking is not held against them.
+    pub async fn has_sign_in_changed(&self) -> bool {
+        let Request { caller, client, .. } = &*self.request;
+        let is_unexpired = caller.expires.is_none_or(|expires| SystemTime::now() < expires);
+        let can_change = caller.token.is_none() || (caller.is_revocable && is_unexpired);
+        let must_check = caller.signed_in && can_change && !client.headers.is_empty();
+        must_check
+            && !self
+                .services
+                .snapshots
+                .current()
+                .runtime
+                .authenticator
+                .is_still_valid(caller, &client.headers)
+                .await
+    }
+
     /// During start-up, waits for the upstreams that are still connecting.
     pub async fn wait_until_settled(&mut self) {
         if !self.snapshot.is_settled {
@@ -147,6 +165,15 @@ impl CallContext {
         }
     }
 
+    /// Adds to `view` the caller's own catalog that has this tool, if that is at hand. It spares most calls the work of
+    /// `add_catalogs_for`.
+    pub fn add_kept_catalog_for(&self, view: &mut CatalogView<'_>, tool: &str) {
+        let route_id = self.snapshot.only_caller_catalog_for(tool);
+        let kept =
+            route_id.and_then(|id| self.services.caller_catalogs.kept(&self.snapshot, id, &self.request));
+        view.caller_catalogs.extend(kept.filter(|own| own.catalog.find(ListKind::Tools, tool).is_some()));
+    }
+
     /// Adds to `view` the caller's own catalogs that could hold this tool or prompt, and no others, so that a
     /// slow upstream doesn't hold up calls to the rest. It fails if one that may have the name can't be read.
     pub async fn add_catalogs_for(
@@ -156,12 +183,7 @@ impl CallContext {
         name: &str,
     ) -> Result<(), Failure> {
         let could_hold = |route_id: &RouteId| {
-            self.snapshot.routes().at(*route_id).is_some_and(|route| {
-                // After a clash, a name may start with the upstream's name in place of its prefix.
-                [route.config.prefix(), &route.config.name]
-                    .iter()
-                    .any(|prefix| names::after_prefix(name, kind, prefix, route.config.max_name()).is_some())
-            }) && view.may_see_some_of(*route_id, &[kind])
+            self.snapshot.could_have_name(*route_id, kind, name) && view.may_see_some_of(*route_id, &[kind])
         };
         let routes: Vec<_> = self.snapshot.caller_catalog_routes.iter().copied().filter(could_hold).collect();
         let fetched = join_all(routes.iter().map(|route_id| self.caller_catalog(*route_id))).await;
@@ -192,9 +214,49 @@ impl CallContext {
         })
     }
 
+    /// The connect tool that answers for a name which no catalog has. That is its own name, or any under the prefix of an
+    /// upstream that the caller has yet to connect, since clients keep old lists.
+    pub async fn connect_tool_for(
+        &self,
+        view: &CatalogView<'_>,
+        kind: ListKind,
+        name: &str,
+    ) -> Option<&CatalogRow> {
+        for own in &self.snapshot.connect_catalogs {
+            let could_be_meant = self.snapshot.could_have_name(own.route_id, kind, name)
+                && self.would_see(view, own.route_id, kind, name);
+            let is_unconnected = async || {
+                self.check_connection(own.route_id).await.is_err_and(|it| it.code == Code::ConnectionRequired)
+            };
+            if own.catalog.find(kind, name).is_some() || could_be_meant && is_unconnected().await {
+                return own.catalog.rows(ListKind::Tools).first();
+            }
+        }
+        None
+    }
+
+    /// Fails unless the caller has connected an account at this upstream, and gets any lists of their own with it.
+    pub async fn check_connection(&self, route_id: RouteId) -> Result<(), Failure> {
+        if self.snapshot.caller_catalog_routes.contains(&route_id) {
+            return self
+                .services
+                .caller_catalogs
+                .get(&self.snapshot, route_id, &self.request)
+                .await
+                .map(drop);
+        }
+        let route =
+            self.snapshot.routes().at(route_id).ok_or_else(|| Failure::unreachable("it was removed"))?;
+        route.outbound.connected_identity(&self.request).await.map(drop)
+    }
+
+    /// For a caller who has yet to connect, it holds only the connect tool.
     async fn caller_catalog(&self, route_id: RouteId) -> Result<Arc<CallerCatalog>, Failure> {
         let upstream = self.snapshot.routes().at(route_id).map_or("", |route| &route.config.name);
         let catalog = self.services.caller_catalogs.get(&self.snapshot, route_id, &self.request).await;
-        catalog.map_err(|failure| failure.naming(upstream))
+        catalog.or_else(|failure| match self.snapshot.connect_catalog(route_id) {
+            Some(connect_only) if failure.code == Code::ConnectionRequired => Ok(connect_only.clone()),
+            _ => Err(failure.naming(upstream)),
+        })
     }
 }

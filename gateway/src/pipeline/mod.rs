@@ -5,6 +5,7 @@ mod arguments;
 mod authorize;
 pub mod capacity;
 mod confirm;
+mod connection;
 mod context;
 pub mod execute;
 mod handler;
@@ -39,6 +40,7 @@ pub async fn invoke(
     }
     arguments::check_mirrored_headers(&call)?;
     record.admit()?;
+    connection::require(&call).await?;
     rate_limit::take(&call, record).await?;
     arguments::prepare(&mut call).await?;
     inspect::call(&mut call).await?;

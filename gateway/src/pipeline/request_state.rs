@@ -1,13 +1,13 @@
 //! The sealed `requestState` that a client gets with a question, and sends back with its answer.
 //!
-//! There are two kinds, by whether the upstream is still waiting:
+//! For an upstream's question there are two kinds, by whether the upstream is still waiting:
 //!
 //! |                                   | the upstream waits             | the upstream has returned         |
 //! |-----------------------------------|--------------------------------|-----------------------------------|
 //! | the client can be sent a request  | no state: the door sends it    | no state: the gateway asks, and sends the next round |
 //! | the client answers in rounds      | `Suspended`: the call is kept  | `Round`: nothing is kept          |
 
-use crate::call::{Failure, Request};
+use crate::call::{ConnectionNeed, Failure, Request};
 use crate::cluster::{Cluster, SealPurpose};
 use crate::routing::Affinity;
 use crate::util::crypto::{hex, sha256};
@@ -16,6 +16,8 @@ use crate::wire::json::{Json, Object, Shallow};
 pub enum RequestState {
     Round(Round),
     Suspended(Ticket),
+    /// The gateway has asked the user to connect an account, and has sent nothing yet.
+    Connecting(ConnectionNeed),
 }
 
 /// What is needed to send the next round to an upstream that returned a question: the target that asked, and its own
@@ -60,6 +62,7 @@ impl RequestState {
     fn into_fields(self) -> Object {
         match self {
             RequestState::Round(round) => round.affinity.to_fields().with_some("state", round.upstream_state),
+            RequestState::Connecting(need) => Object::new().with("connecting", Json::of(&need)),
             RequestState::Suspended(ticket) => Object::new()
                 .with("replica", ticket.replica)
                 .with("key", ticket.key)
@@ -68,6 +71,9 @@ impl RequestState {
     }
 
     fn from_fields(fields: &Object) -> Option<RequestState> {
+        if let Some(need) = fields.get("connecting") {
+            return need.read().map(RequestState::Connecting);
+        }
         let text = |name| fields.str(name).map(String::from);
         Some(match Affinity::from_fields(fields) {
             Some(affinity) => {

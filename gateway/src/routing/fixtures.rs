@@ -17,7 +17,7 @@ use crate::wire::revision::{Capabilities, Method};
 pub fn routes(upstreams: &str) -> Routes {
     let text = format!("upstreams: {{{upstreams}}}");
     let config = Config::from_text(&text, Path::new("/trunkline.yaml"), Arc::default()).unwrap();
-    let deps = TargetDeps { catalog_events: tokio::sync::mpsc::channel(1).0, one_client: false };
+    let deps = TargetDeps::new(tokio::sync::mpsc::channel(1).0, false);
     Routes::new(&config, None, &deps).unwrap()
 }
 

@@ -13,7 +13,7 @@ use tokio::time::{sleep, timeout};
 use super::concurrency::ConcurrencyLimit;
 use super::health::{Health, HealthState};
 use super::prober::Prober;
-use crate::call::{Blame, Failure, Fault};
+use crate::call::{Blame, Code, Failure, Fault};
 use crate::catalog::Listing;
 use crate::config::HttpUrl;
 use crate::net::offload::Offloadable;
@@ -85,6 +85,11 @@ impl Monitor {
                     }
                     has_warned = false;
                     ttl
+                }
+                // The next user who calls will ask for the lists to be read.
+                Err(failure) if failure.code == Code::ConnectionRequired => {
+                    self.mark_settled();
+                    Listing::MAX_TTL
                 }
                 // The stale session or token has been dropped, so retry at once, but not twice in a row.
                 Err(failure) if failure.blame == Blame::Stale && !delay.is_zero() => Duration::ZERO,

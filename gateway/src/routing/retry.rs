@@ -72,10 +72,14 @@ impl<'a, Hops: Iterator<Item = Hop<'a>> + Clone> RetryState<'a, Hops> {
         request: &Request,
     ) -> Option<Destination<'a>> {
         let (blame, ran) = (failure.blame, failure.ran);
+        // A user who must connect is asked to, rather than served by a fallback as someone else.
+        let needs_connection =
+            failure.code == Code::ConnectionRequired && failed.hop.route.is(self.plan.route);
         self.record(failed, failure);
         let next = match (blame, ran) {
             (Blame::Call, _) => return None,
             (Blame::Stale, Ran::CertainlyNot) if self.claim_renewal() => failed,
+            _ if needs_connection => return None,
             (Blame::Target, Ran::Maybe) => {
                 self.pick_untried(request).or_else(|| self.claim_resend(failed))?
             }

@@ -71,7 +71,7 @@ impl Route {
         let (outbound, api) = match reusable {
             Some(previous) => (previous.outbound.clone(), previous.api.clone()),
             None => (
-                Arc::new(Outbound::new(config.clone(), issuer)?),
+                Arc::new(Outbound::new(config.clone(), issuer, &deps.connections)?),
                 Description::new(config, files)?.map(Arc::new),
             ),
         };
@@ -99,7 +99,8 @@ impl Route {
     /// Whether this route's connections, credentials and OpenAPI description also fit a reloaded `config`.
     fn can_be_reused_for(&self, config: &UpstreamConfig, files: &Files, issuer: &Arc<str>) -> bool {
         // Credentials name the first address, and an OpenAPI tool leaves out the arguments that the addresses supply.
-        let depends_on_addresses = config.credentials.is_some() || config.openapi.is_some();
+        let depends_on_addresses =
+            config.credentials.is_some() || config.connects_users() || config.openapi.is_some();
         let has_same_addresses = self.config.url == config.url && self.issuer == *issuer;
         self.config.connection_digest == config.connection_digest
             && (has_same_addresses || !depends_on_addresses)

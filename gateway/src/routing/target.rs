@@ -13,6 +13,7 @@ use super::monitor::Monitor;
 use crate::call::{Failure, Ran};
 use crate::catalog::Listing;
 use crate::config::{HttpUrl, UpstreamConfig};
+use crate::connections::ConnectionHub;
 use crate::telemetry::secrets;
 use crate::upstreams::rest::Description;
 use crate::upstreams::{CatalogEvent, Outbound, Signals, Upstream};
@@ -25,6 +26,13 @@ pub struct TargetDeps {
     pub catalog_events: mpsc::Sender<CatalogEvent>,
     /// The gateway serves a single client, as under `serve --stdio`.
     pub one_client: bool,
+    pub connections: Arc<ConnectionHub>,
+}
+
+impl TargetDeps {
+    pub fn new(catalog_events: mpsc::Sender<CatalogEvent>, one_client: bool) -> TargetDeps {
+        TargetDeps { catalog_events, one_client, connections: ConnectionHub::new() }
+    }
 }
 
 /// Dropping a target stops its monitor, and closes its sessions and processes. The monitor therefore shares the

@@ -13,6 +13,13 @@ pub fn require_auth(config: &Config, listen: Option<SocketAddr>) -> Result<(), C
         let advice = "it needs `public_url`, the https address at which people reach the gateway, unless `listen` is on loopback";
         return Err(ConfigError::new(advice).under("login").under("auth"));
     }
+    if config.connects_users()
+        && config.login().is_none()
+        && listen.is_some_and(|address| !address.ip().is_loopback())
+    {
+        let advice = "an upstream connects users' own accounts, which needs `auth.login` unless `listen` is on loopback";
+        return Err(ConfigError::new(advice));
+    }
     let why = match listen {
         Some(address) if config.auth.is_none() && !address.ip().is_loopback() => {
             format!("{address} can be reached from other machines")

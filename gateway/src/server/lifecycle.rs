@@ -69,8 +69,7 @@ impl RunningGateway {
             StateDir::none()
         };
         let (sender, catalog_events) = mpsc::channel(CATALOG_EVENT_CAPACITY);
-        let target_deps =
-            TargetDeps { catalog_events: sender, one_client: mode == RunMode::Serve { one_client: true } };
+        let target_deps = TargetDeps::new(sender, mode == RunMode::Serve { one_client: true });
         let preparer = ConfigPreparer { target_deps, state: state.clone(), mode };
         let PreparedConfig { runtime, sealer, .. } = preparer.prepare(config, None)?;
         let cluster = Cluster::new(sealer, runtime.config.cluster.redis().as_ref());
@@ -122,6 +121,7 @@ impl RunningGateway {
         self.mcp.withdraw_questions();
         self.gateway.cut_off().await;
         let snapshot = self.gateway.snapshot();
+        snapshot.runtime.connections.stop().await;
         snapshot.routes().targets().for_each(|target| target.stop());
         processes::end_all().await;
         watchdog::stop();

@@ -50,6 +50,9 @@ impl ConfigPreparer {
         let in_store = |error: StoreError| ConfigError::new(error.0);
         let store_sealer = store_sealer(&runtime.config, previous).map_err(in_store)?;
         runtime.accounts = self.accounts(&runtime.config, previous).map_err(in_store)?;
+        if let Some(accounts) = &runtime.accounts {
+            runtime.connections.use_store(accounts.clone());
+        }
         if let Some((auth, accounts)) = runtime.config.auth_config().zip(runtime.accounts.clone()) {
             runtime.authenticator.use_store(auth, accounts, sealer.clone());
         }
@@ -63,7 +66,10 @@ impl ConfigPreparer {
         previous: Option<&RuntimeConfig>,
     ) -> Result<Option<Arc<Accounts>>, StoreError> {
         let open = previous.and_then(|previous| previous.accounts.clone());
-        if open.is_some() || !config.needs_store() || self.mode != (RunMode::Serve { one_client: false }) {
+        // A command or a lone stdio client signs nobody in, but may use a connection.
+        let is_needed = config.connects_users()
+            || config.needs_store() && self.mode == (RunMode::Serve { one_client: false });
+        if open.is_some() || !is_needed {
             return Ok(open);
         }
         let store = store::open(config)?;

@@ -52,7 +52,7 @@ fn watched_config() -> WatchedConfig {
 }
 
 fn prepare(config: Config, current: &RuntimeConfig) -> Result<PreparedConfig, ConfigError> {
-    let target_deps = TargetDeps { catalog_events: mpsc::channel(1).0, one_client: false };
+    let target_deps = TargetDeps::new(mpsc::channel(1).0, false);
     ConfigPreparer { target_deps, state: StateDir::none(), mode: SERVE }.prepare(config, Some(current))
 }
 

@@ -72,6 +72,7 @@ impl Server {
 
         let connections = Arc::new(Counter::default());
         if let Some(listener) = public_listener {
+            let _ = running.gateway.snapshot().runtime.connections.listener_url.set(listener.address.url());
             tokio::spawn(sign_in_upkeep::record_address(running.gateway.clone(), listener.address));
             let service = ListenerService::Public(PublicService::new(running.mcp.clone(), listener.address));
             listener.serve(service, running.gateway.clone(), workers.handles(), connections.clone());

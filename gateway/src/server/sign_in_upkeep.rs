@@ -28,6 +28,7 @@ const MAX_CHECKS_AT_ONCE: i64 = 16;
 pub async fn run(gateway: Arc<Gateway>) {
     tokio::join!(
         follow_changes(&gateway),
+        follow_connections(&gateway),
         tidy(&gateway),
         follow_key_owners(&gateway),
         recheck_opaque_tokens(&gateway)
@@ -49,7 +50,8 @@ async fn follow_changes(gateway: &Gateway) {
     loop {
         let accounts = once_configured(gateway, |runtime| runtime.accounts.clone()).await;
         let followed = accounts.follow_changes().await;
-        if followed.as_ref().is_ok_and(|has_changed| *has_changed) {
+        if let Ok(Some(changed)) = &followed {
+            gateway.snapshot().runtime.connections.note_changes(changed);
             gateway.announce_sign_ins_changed();
         }
         METRICS.store_up.with_label_values::<&str>(&[]).set(followed.is_ok().into());
@@ -63,6 +65,18 @@ async fn follow_changes(gateway: &Gateway) {
         }
         sleep(POLL_INTERVAL).await;
     }
+}
+
+/// Keeps connections in step with the store, and tells a user's open streams when one of theirs has changed.
+async fn follow_connections(gateway: &Gateway) {
+    let hub = gateway.snapshot().runtime.connections.clone();
+    let mut changed_callers = hub.changed_callers.subscribe();
+    let announcing = async {
+        loop {
+            gateway.announce_connection_changed(changed_callers.recv().await.ok());
+        }
+    };
+    tokio::join!(hub.keep_slots_current(), announcing);
 }
 
 async fn tidy(gateway: &Gateway) {

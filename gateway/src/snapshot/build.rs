@@ -3,13 +3,16 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use super::caller_catalog::CallerCatalog;
+use super::connect_tool::connect_tool;
 use super::entry_plan::{CatalogRow, EntryPlan};
 use super::runtime_config::RuntimeConfig;
 use crate::catalog::{
-    Catalog, CatalogParts, Entry, Executor, Listing, ReservedNames, RouteId, UpstreamCatalog, lints,
+    BuiltInEntry, Catalog, CatalogParts, Entry, Executor, Listing, ReservedNames, RouteId, UpstreamCatalog,
+    lints, names,
 };
 use crate::config::files::digest;
-use crate::config::{Config, UpstreamConfig};
+use crate::config::{Config, UpstreamConfig, UpstreamKind};
 use crate::routing::{Route, Routes};
 use crate::wire::json::Object;
 use crate::wire::revision::ListKind;
@@ -27,9 +30,13 @@ pub struct Snapshot {
     pub is_settled: bool,
     /// The warnings that the previous snapshot lacked, each with the upstream that it is about, if any.
     pub new_warnings: Vec<(Option<Arc<str>>, String)>,
-    /// The upstreams that have `catalog: caller`.
+    /// The upstreams that have `catalog: caller`, and those that only a connected user can list and none has yet.
     pub caller_catalog_routes: Vec<RouteId>,
-    pub(super) reserved_names: Vec<ReservedNames>,
+    /// For each of those, what the names of its tools can start with.
+    caller_tool_starts: Vec<Vec<String>>,
+    /// For each upstream to which users connect accounts, a catalog of only its connect tool.
+    pub connect_catalogs: Vec<Arc<CallerCatalog>>,
+    reserved_names: Vec<ReservedNames>,
     /// By `RouteId`. `None` until that upstream has been listed, and for one with `catalog: caller`.
     upstreams: Vec<Option<BuiltUpstream>>,
     /// The warnings about the merged catalog.
@@ -92,11 +99,18 @@ impl Snapshot {
             |warning: &&String| previous.is_none_or(|previous| !previous.warnings.contains(*warning));
         new_warnings.extend(warnings.iter().filter(is_new).map(|warning| (None, warning.clone())));
 
-        let by_caller =
-            |route: &Route| route.config.has_catalog_by_caller() && !route.config.exposes_nothing();
-        let routes = (0..).zip(runtime.routes.iter());
-        Snapshot {
-            caller_catalog_routes: routes.filter(|(_, route)| by_caller(route)).map(|(id, _)| id).collect(),
+        let by_caller = |(route, built): &(&Route, &Option<BuiltUpstream>)| {
+            let awaits_a_user =
+                route.config.connects_users() && route.config.kind() != UpstreamKind::Rest && built.is_none();
+            (route.config.has_catalog_by_caller() || awaits_a_user) && !route.config.exposes_nothing()
+        };
+        let routes = (0..).zip(runtime.routes.iter().zip(&upstreams)).filter(|(_, route)| by_caller(route));
+        let (caller_catalog_routes, caller_tool_starts) =
+            routes.map(|(id, (route, _))| (id, name_starts(&route.config, ListKind::Tools))).unzip();
+        let mut snapshot = Snapshot {
+            caller_catalog_routes,
+            caller_tool_starts,
+            connect_catalogs: Vec::new(),
             runtime,
             catalog,
             gateway_row: CatalogRow::new(Arc::new(Entry::built_in("", Object::new())), Executor::Method),
@@ -106,7 +120,56 @@ impl Snapshot {
             reserved_names,
             upstreams,
             warnings: warnings.into_iter().collect(),
-        }
+        };
+        let connecting = (0..)
+            .zip(snapshot.routes().iter())
+            .filter(|(_, route)| route.config.connects_users() && !route.config.exposes_nothing());
+        let no_lists = || Arc::new(Listing::of_tools(Vec::new()));
+        snapshot.connect_catalogs = connecting
+            .map(|(id, route)| {
+                Arc::new(snapshot.caller_catalog(id, route, no_lists(), &[connect_tool(id, &route.config)]))
+            })
+            .collect();
+        snapshot
+    }
+
+    /// A catalog of what one upstream lists to some callers, and of the gateway's `own_tools` for it.
+    pub(super) fn caller_catalog(
+        &self,
+        route_id: RouteId,
+        route: &Route,
+        listing: Arc<Listing>,
+        own_tools: &[BuiltInEntry],
+    ) -> CallerCatalog {
+        let upstream =
+            Arc::new(UpstreamCatalog::new(&route.config, listing, self.runtime.pinned(&route.config)));
+        let parts = CatalogParts {
+            upstreams: &[(route_id, upstream.clone())],
+            built_in: own_tools,
+            reserved: &self.reserved_names,
+            max_name: self.config().max_name(),
+            shared: Some(&self.catalog),
+        };
+        let catalog = Catalog::new(&parts, &mut Vec::new());
+        CallerCatalog { route_id, upstream, catalog, snapshot_version: self.version }
+    }
+
+    pub fn connect_catalog(&self, route_id: RouteId) -> Option<&Arc<CallerCatalog>> {
+        self.connect_catalogs.iter().find(|catalog| catalog.route_id == route_id)
+    }
+
+    /// Whether this upstream could have a tool or prompt with this name.
+    pub fn could_have_name(&self, route_id: RouteId, kind: ListKind, name: &str) -> bool {
+        self.routes()
+            .at(route_id)
+            .is_some_and(|route| name_starts(&route.config, kind).iter().any(|start| name.starts_with(start)))
+    }
+
+    /// The one of `caller_catalog_routes` that could have this tool, unless several could.
+    pub fn only_caller_catalog_for(&self, tool: &str) -> Option<RouteId> {
+        let routes = self.caller_catalog_routes.iter().zip(&self.caller_tool_starts);
+        let mut able = routes.filter(|(_, starts)| starts.iter().any(|start| tool.starts_with(start)));
+        able.next().filter(|_| able.next().is_none()).map(|(route_id, _)| *route_id)
     }
 
     pub fn config(&self) -> &Config {
@@ -142,6 +205,14 @@ impl Snapshot {
         let route_id = self.routes().index_of(&entry.subject.upstream);
         CatalogRow::new(entry, route_id.map_or(Executor::Method, Executor::Upstream))
     }
+}
+
+/// After a clash, a name may start with the upstream's name in place of its prefix.
+fn name_starts(upstream: &UpstreamConfig, kind: ListKind) -> Vec<String> {
+    [upstream.prefix(), &upstream.name]
+        .into_iter()
+        .flat_map(|prefix| names::common_starts(kind, prefix, upstream.max_name()))
+        .collect()
 }
 
 /// Keeps the earlier catalog if it was made from the same inputs.

@@ -18,6 +18,8 @@ pub enum SnapshotEvent {
     Snapshot,
     /// An upstream with `catalog: caller` has changed its lists for the caller with this id.
     CallerCatalog(Arc<str>),
+    /// The caller with this id has connected or disconnected an account. `None` stands for any caller.
+    Connection(Option<Arc<str>>),
     /// A token or key may have been revoked, or its claims changed.
     SignIns,
 }

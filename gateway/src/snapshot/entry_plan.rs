@@ -27,6 +27,8 @@ pub struct EntryPlan {
     pub call_inspectors: Box<[usize]>,
     /// Positions in `RuntimeConfig::inspectors`, of those that see the result.
     pub result_inspectors: Box<[usize]>,
+    /// Whether its upstream, or a fallback, takes each user's own account.
+    pub may_use_connection: bool,
     /// A tool's `doors`. `None` opens all.
     doors: Option<Vec<DoorName>>,
     metrics: OnceLock<Arc<CallMetrics>>,
@@ -36,8 +38,16 @@ impl EntryPlan {
     pub fn new(runtime: &RuntimeConfig, row: &CatalogRow) -> EntryPlan {
         let subject = row.subject();
         // A request that names nothing, such as a list, is no call: no limit counts it, and no hook sees it.
-        let is_callable = !(row.executor == Executor::Method && subject.is_built_in());
-        let rules = runtime.policy.rules_for(subject);
+        // Nor is the connect tool, which is for whoever may use anything of its upstream.
+        let is_connect_tool = matches!(row.executor, Executor::Connect(_));
+        let is_callable = !(is_connect_tool || row.executor == Executor::Method && subject.is_built_in());
+        let rules = if is_connect_tool { Box::default() } else { runtime.policy.rules_for(subject) };
+        let settings = row.entry.tool.as_ref().map(|tool| &*tool.settings);
+        let mut chain = row
+            .route_id()
+            .and_then(|id| runtime.routes.at(id))
+            .into_iter()
+            .flat_map(|route| runtime.routes.chain(route, settings));
         let inspectors_at =
             |stage| positions(&runtime.inspectors, |it| is_callable && it.inspects(subject, stage));
         EntryPlan {
@@ -46,6 +56,7 @@ impl EntryPlan {
             rate_limits: positions(&runtime.rate_limits, |limit| is_callable && limit.counts(subject)),
             call_inspectors: inspectors_at(Stage::Call),
             result_inspectors: inspectors_at(Stage::Result),
+            may_use_connection: chain.any(|hop| hop.route.config.connects_users()),
             doors: doors_of(runtime, &row.entry),
             metrics: OnceLock::new(),
         }

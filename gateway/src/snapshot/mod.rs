@@ -7,6 +7,8 @@
 mod app_calls;
 mod build;
 mod caller_catalog;
+mod caller_catalogs;
+mod connect_tool;
 mod current;
 mod entry_plan;
 mod resource_owners;
@@ -17,7 +19,8 @@ mod view;
 
 pub use app_calls::tool_for_bare_name;
 pub use build::Snapshot;
-pub use caller_catalog::{CallerCatalog, CallerCatalogs};
+pub use caller_catalog::CallerCatalog;
+pub use caller_catalogs::CallerCatalogs;
 pub use current::{SnapshotEvent, Snapshots};
 pub use entry_plan::{CallMetrics, CatalogRow, EntryPlan};
 pub use resource_owners::{exposed_uri, resource_candidates, unlisted_resource};

@@ -8,6 +8,7 @@ use crate::catalog::BuiltInEntry;
 use crate::catalog::pins::{Pins, UpstreamPins};
 use crate::cluster::Sealer;
 use crate::config::{Config, ConfigError, Isolation, UpstreamConfig};
+use crate::connections::ConnectionHub;
 use crate::net::client::HttpClient;
 use crate::policy::{Hook, Inspector, Policy, RateLimit};
 use crate::routing::{Routes, TargetDeps};
@@ -34,8 +35,9 @@ pub struct RuntimeConfig {
     pub embeddings_client: Option<HttpClient>,
     pub audit: Option<Arc<Audit>>,
     pub sealer: Option<Arc<Sealer>>,
-    /// The store. `None` unless a feature needs it, and for a command.
+    /// The store. `None` unless a feature needs it.
     pub accounts: Option<Arc<Accounts>>,
+    pub connections: Arc<ConnectionHub>,
 }
 
 impl RuntimeConfig {
@@ -74,6 +76,7 @@ impl RuntimeConfig {
             audit: None,
             sealer: None,
             accounts: None,
+            connections: target_deps.connections.clone(),
             config,
         })
     }

@@ -34,7 +34,7 @@ pub fn may_use_session_state(snapshot: &Snapshot, method: Method, params: &Objec
         Some(Executor::Upstream(route_id)) => routes
             .at(route_id)
             .is_some_and(|route| routes.chain(route, None).any(|hop| keeps_state(hop.route))),
-        Some(Executor::Local { .. } | Executor::Method) => false,
+        Some(Executor::Local { .. } | Executor::Connect(_) | Executor::Method) => false,
         // What the shared catalog lacks may be in a caller's own, or be a resource that nobody lists.
         None => (0..).zip(routes.iter()).any(|(route_id, route)| {
             keeps_state(route)

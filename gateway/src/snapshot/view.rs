@@ -80,6 +80,10 @@ impl<'a> CatalogView<'a> {
     /// Checks the door, the endpoint, and the rules as far as they don't read a call's arguments.
     pub fn judge_subject<'r>(&self, row: &'r CatalogRow) -> Verdict<'r> {
         let plan = self.snapshot.plan(row);
+        if let Executor::Connect(route_id) = row.executor {
+            let is_shown = self.may_see_some_of(route_id, &ListKind::ALL);
+            return if is_shown { Verdict::NEEDS_NO_RULE } else { Verdict::Hidden(HiddenBy::NoAllowRule) };
+        }
         if matches!(row.executor, Executor::Local { needs_search: true, .. })
             && self.discovery() != Discovery::Search
         {

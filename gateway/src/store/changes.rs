@@ -3,6 +3,8 @@
 //! A change takes its number from a counter that stays locked until it commits. So numbers appear in order, with no
 //! gaps, and a reader needs to remember only the last one.
 
+use std::collections::HashSet;
+
 use super::database::Store;
 use super::error::StoreError;
 use super::statement::{Statement, sql};
@@ -13,9 +15,18 @@ const RETENTION_MS: i64 = 3_600_000;
 const MAX_CHANGES_AT_ONCE: i64 = 10_000;
 
 pub enum ChangedRows {
-    These(Vec<String>),
+    These(HashSet<String>),
     /// Changes were missed, or the database was restored from a backup.
     Unknown,
+}
+
+impl ChangedRows {
+    pub fn includes(&self, id: &str) -> bool {
+        match self {
+            ChangedRows::These(ids) => ids.contains(id),
+            ChangedRows::Unknown => true,
+        }
+    }
 }
 
 /// Commits the statements together with the news that the row with this id has changed.
@@ -36,7 +47,7 @@ pub async fn since(store: &Store, known: i64) -> Result<(i64, ChangedRows), Stor
     let latest =
         store.poll(sql("SELECT revision FROM trunkline")).await?.first().map_or(0, |row| row.integer(0));
     if latest == known {
-        return Ok((latest, ChangedRows::These(Vec::new())));
+        return Ok((latest, ChangedRows::These(HashSet::new())));
     }
     let count = latest - known;
     if !(0..=MAX_CHANGES_AT_ONCE).contains(&count) {

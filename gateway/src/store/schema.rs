@@ -8,7 +8,8 @@ use super::statement::sql;
 /// The SQL that brings the store to version 1, 2 and so on.
 const MIGRATIONS: [&str; 1] = [include_str!("v1.sql")];
 /// The tables that have an `id` and a `sealed` column.
-pub const SEALED_TABLES: [&str; 4] = ["users", "grants", "api_keys", "sessions"];
+pub const SEALED_TABLES: [&str; 7] =
+    ["users", "grants", "api_keys", "sessions", "connections", "upstream_clients", "connect_flows"];
 
 /// Every version reads this table first, so it never changes. `revision` counts the rows of `changes`, and `url` is
 /// where a gateway last served from this store.

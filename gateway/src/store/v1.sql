@@ -60,6 +60,34 @@ CREATE TABLE finished_flows (
     expires_at BIGINT NOT NULL
 );
 
+-- What one user has given the gateway for one upstream. It outlasts their sign-ins, so it refers to no other row.
+CREATE TABLE connections (
+    id TEXT PRIMARY KEY,
+    sealed TEXT NOT NULL,
+    -- Random, and new at each write.
+    version BIGINT NOT NULL,
+    -- While a replica renews its tokens, or 0.
+    lease_until BIGINT NOT NULL
+);
+
+-- The gateway's own registrations at upstreams' authorization servers.
+CREATE TABLE upstream_clients (
+    id TEXT PRIMARY KEY,
+    sealed TEXT NOT NULL,
+    version BIGINT NOT NULL,
+    -- While a replica registers, or 0.
+    lease_until BIGINT NOT NULL
+);
+
+-- Sign-ins at an upstream that are under way.
+CREATE TABLE connect_flows (
+    id TEXT PRIMARY KEY,
+    connection_id TEXT NOT NULL,
+    sealed TEXT NOT NULL,
+    expires_at BIGINT NOT NULL
+);
+CREATE INDEX connect_flows_by_connection ON connect_flows (connection_id);
+
 -- The ids of rows that replicas must read again.
 CREATE TABLE changes (
     revision BIGINT PRIMARY KEY,

@@ -7,7 +7,7 @@ use http::{HeaderName, HeaderValue};
 
 use crate::call::{Code, Failure};
 use crate::config::is_secret_name;
-use crate::expr::{ARGS, Compile, EvalError, Scope, Template};
+use crate::expr::{ARGS, Compile, EvalError, SECRETS, Scope, Template};
 
 /// A word shorter than this is not taken for a token by its looks alone.
 const MIN_TOKEN_LEN: usize = 16;
@@ -44,7 +44,7 @@ pub fn named_header(
 ) -> Result<Option<HeaderValue>, Failure> {
     let mut value = header(template, scope)?;
     if let Some(value) = &mut value {
-        value.set_sensitive(is_secret_name(name.as_str()));
+        value.set_sensitive(is_secret_name(name.as_str()) || template.used_variables() & SECRETS != 0);
     }
     Ok(value)
 }

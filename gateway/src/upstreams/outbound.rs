@@ -13,6 +13,7 @@ pub use super::header_values::{header, named_header};
 use super::identity::Identity;
 use crate::call::{Blame, Caller, Code, Failure, Fault, Request};
 use crate::config::{ConfigError, UpstreamConfig};
+use crate::connections::{ConnectionHub, UserAccount, UserConnections};
 use crate::expr::{CALLER, Compile, Scope, Template, Variables};
 use crate::memory::{self, Collector, Holder};
 use crate::net::client::HttpClient;
@@ -29,16 +30,24 @@ pub struct Outbound {
     /// The variables that `header_templates` read.
     header_variables: Variables,
     credentials: Option<Credentials>,
+    /// `None` unless users connect their own accounts to it.
+    pub connections: Option<UserConnections>,
     pub memory_holder: Holder,
 }
 
 impl Outbound {
     /// `issuer` is the gateway's own name, for tokens that it signs.
-    pub fn new(config: Arc<UpstreamConfig>, issuer: &str) -> Result<Outbound, ConfigError> {
+    pub fn new(
+        config: Arc<UpstreamConfig>,
+        issuer: &str,
+        hub: &Arc<ConnectionHub>,
+    ) -> Result<Outbound, ConfigError> {
         let client =
             HttpClient::new(config.tls.as_ref()).map_err(|error| config.error(format!("tls: {error}")))?;
         let client = client.with_keep_alive(config.keep_alive.map(|span| span.0));
         let credentials = Credentials::new(&config, issuer)
+            .map_err(|error| config.error(format!("credentials: {error}")))?;
+        let connections = UserConnections::new(&config, hub)
             .map_err(|error| config.error(format!("credentials: {error}")))?;
         let mut fixed_headers = HeaderMap::new();
         let mut header_templates = Vec::new();
@@ -63,14 +72,28 @@ impl Outbound {
             header_templates,
             header_variables,
             credentials,
+            connections,
         })
     }
 
-    /// Who the sender of `request` is to this upstream.
-    ///
-    /// The caller's id alone can't be the identity's key: one subject may forward different headers, or hold tokens
-    /// with different claims, such as for two tenants. The key covers whatever of these reaches the upstream.
+    /// Who the sender of `request` is to this upstream, with the account that they are known to have connected.
     pub fn identity(&self, request: &Request) -> Identity {
+        self.identity_as(request, self.connections.as_ref().and_then(|it| it.known_account(&request.caller)))
+    }
+
+    /// As `identity`, for a request that is about to be sent. It fails if the caller has yet to connect an account.
+    pub async fn connected_identity(&self, request: &Request) -> Result<Identity, Failure> {
+        let account = match &self.connections {
+            Some(connections) => Some(connections.account(&request.caller).await?),
+            None => None,
+        };
+        Ok(self.identity_as(request, account))
+    }
+
+    /// The caller's id alone can't be the identity's key: one subject may forward different headers, hold tokens with
+    /// different claims, such as for two tenants, or connect another account. The key covers whatever of these reaches
+    /// the upstream.
+    pub fn identity_as(&self, request: &Request, account: Option<UserAccount>) -> Identity {
         let caller = request.caller.clone();
         let mut forwarded = HeaderMap::new();
         let mut key_parts = Vec::new();
@@ -96,12 +119,13 @@ impl Outbound {
         if self.credentials.as_ref().is_some_and(Credentials::depends_on_caller) {
             key_parts.extend(caller.claims_digest());
         }
+        let user = account.as_ref().map_or(&caller.id, UserAccount::key);
         let key = if key_parts.is_empty() {
-            caller.id.clone()
+            user.clone()
         } else {
-            format!("{}\n{}", hex(&sha256(&key_parts)), caller.id).into()
+            format!("{}\n{user}", hex(&sha256(&key_parts))).into()
         };
-        Identity { caller, forwarded, key }
+        Identity { caller, forwarded, account, key }
     }
 
     /// The headers for a call, with its trace context.
@@ -112,7 +136,7 @@ impl Outbound {
     ) -> Result<HeaderMap, Failure> {
         let are_all_fixed =
             self.header_templates.is_empty() && identity.forwarded.is_empty() && self.credentials.is_none();
-        let mut headers = if are_all_fixed {
+        let mut headers = if are_all_fixed && self.connections.is_none() {
             self.fixed_headers.clone()
         } else {
             Box::pin(async {
@@ -134,7 +158,8 @@ impl Outbound {
     /// happens for a list or a probe.
     pub async fn headers(&self, identity: Option<&Identity>, scope: Scope<'_>) -> Result<HeaderMap, Failure> {
         let mut headers = self.fixed_headers.clone();
-        let scope = Scope { caller: identity.map(|identity| &identity.caller.claims), ..scope };
+        let Scope { caller, secrets, .. } = identity.map(Identity::scope).unwrap_or_default();
+        let scope = Scope { caller, secrets, ..scope };
         for (name, template) in &self.header_templates {
             if scope.covers(template.used_variables())
                 && let Some(value) = named_header(name, template, &scope)?
@@ -153,12 +178,21 @@ impl Outbound {
         {
             headers.insert(AUTHORIZATION, token);
         }
+        if let Some((connections, account)) =
+            self.connections.as_ref().zip(identity.and_then(|it| it.account.as_ref()))
+            && let Some(token) = connections.authorization(account).await?
+        {
+            headers.insert(AUTHORIZATION, token);
+        }
         Ok(headers)
     }
 
     /// The failure for a 401. If the refused token was one that the gateway fetched, the next attempt gets a
     /// new one.
     pub fn unauthorized(&self, caller: Option<&Caller>, sent: &HeaderMap) -> Failure {
+        if let Some((connections, account)) = self.account_of(caller) {
+            return connections.unauthorized(&account, sent);
+        }
         let will_renew = match (&self.credentials, sent.get(AUTHORIZATION)) {
             (Some(credentials), Some(token)) => credentials.invalidate(caller, token),
             _ => false,
@@ -176,6 +210,17 @@ impl Outbound {
             .because("it answered 401 Unauthorized; check its `headers` or `credentials`");
         failure.status = Some(401);
         failure
+    }
+
+    /// The failure for a 403 with these headers, if it asks the caller's account for another scope.
+    pub async fn lacks_scope(&self, caller: Option<&Caller>, response: &HeaderMap) -> Option<Failure> {
+        let (connections, account) = self.account_of(caller)?;
+        connections.lacks_scope(&account, response).await
+    }
+
+    fn account_of(&self, caller: Option<&Caller>) -> Option<(&UserConnections, UserAccount)> {
+        let connections = self.connections.as_ref()?;
+        Some((connections, connections.known_account(caller?)?))
     }
 
     /// The caller's name for the first of `forward_headers` that a request went without.

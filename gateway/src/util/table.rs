@@ -68,6 +68,15 @@ impl<K: Hash + Eq, V> Table<K, V> {
         Some(value)
     }
 
+    /// Puts `value` under `key`, with no moment at which the key has none.
+    pub fn replace(&self, key: K, capacity: usize, value: Arc<V>) {
+        if let Some(mut entry) = self.map.get_mut(&key) {
+            entry.value = value;
+            return;
+        }
+        self.get_or_add(key, capacity, || value);
+    }
+
     /// Evicts the least recently used values, several at once in a large table so that a scan is rare.
     /// Returns whether there is room for one more.
     fn evict(&self, capacity: usize) -> bool {

@@ -250,5 +250,16 @@ impl Company {
     }
 }
 
-pub const TABLES: [&str; 8] =
-    ["trunkline", "secrets", "users", "grants", "api_keys", "sessions", "finished_flows", "changes"];
+pub const TABLES: [&str; 11] = [
+    "trunkline",
+    "secrets",
+    "connections",
+    "upstream_clients",
+    "connect_flows",
+    "users",
+    "grants",
+    "api_keys",
+    "sessions",
+    "finished_flows",
+    "changes",
+];

@@ -16,11 +16,23 @@ import { ElicitRequestSchema } from '@modelcontextprotocol/sdk/types.js';
 
 // Short of the suite's own limit, which would leave the gateway running.
 const GIVE_UP_MS = 25_000;
+const MAX_SIGN_INS = 3;
+const SCENARIO = process.env.MCP_CONFORMANCE_SCENARIO;
+const CONTEXT = JSON.parse(process.env.MCP_CONFORMANCE_CONTEXT ?? '{}');
 const SAMPLES = { string: 'word', number: 2, integer: 3, boolean: true, object: {}, array: [] };
+
+function credentials() {
+  if (!SCENARIO.startsWith('auth/')) return undefined;
+  if (SCENARIO === 'auth/basic-cimd') {
+    return { authorization_code: { client_id: 'https://conformance-test.local/client-metadata.json' } };
+  }
+  const { client_id, client_secret, issuer } = CONTEXT;
+  return { authorization_code: { client_id, client_secret, issuer } };
+}
 
 function startGateway(folder, url) {
   const config = join(folder, 'trunkline.json');
-  const upstreams = { scenario: { url, prefix: '', roots: true } };
+  const upstreams = { scenario: { url, prefix: '', roots: true, credentials: credentials() } };
   writeFileSync(config, JSON.stringify({ state_dir: 'state', upstreams }));
   const listeners = ['--listen', '127.0.0.1:0', '--admin-listen', '127.0.0.1:0'];
   return spawn(process.env.TRUNKLINE_BIN, ['serve', '-c', config, ...listeners], {
@@ -55,17 +67,15 @@ function sampleCall({ name, inputSchema: { required = [], properties } }) {
 }
 
 function callsFor(tools) {
-  switch (process.env.MCP_CONFORMANCE_SCENARIO) {
+  switch (SCENARIO) {
     case 'json-schema-ref-no-deref':
       return []; // Its server lists a tool, and takes no calls.
     case 'json-schema-2020-12-preservation': {
       const { inputSchema } = tools.find(({ name }) => name === 'json_schema_2020_12_tool');
       return [{ name: 'json_schema_echo', arguments: { schema: inputSchema } }];
     }
-    default: {
-      const { toolCalls } = JSON.parse(process.env.MCP_CONFORMANCE_CONTEXT ?? '{}');
-      return toolCalls ?? tools.filter(({ name }) => name !== 'man').map(sampleCall);
-    }
+    default:
+      return CONTEXT.toolCalls ?? tools.filter(({ name }) => name !== 'man').map(sampleCall);
   }
 }
 
@@ -82,6 +92,24 @@ async function useEverything(client) {
   for (const { name } of prompts) await client.getPrompt({ name });
 }
 
+// Does what a user does with the link: presses Connect, and is sent through the suite's sign-in.
+async function connectAt(link) {
+  const page = await (await fetch(link)).text();
+  const [, action, csrf] = page.match(/action="([^"]*\/connect)"><input[^>]*value="([^"]*)"/);
+  const ended = await fetch(new URL(action, link), { method: 'POST', body: new URLSearchParams({ csrf }) });
+  if (!ended.ok) throw new Error(`connecting ended with ${ended.status}`);
+}
+
+async function callAfterConnecting(client) {
+  for (let signIns = 0; ; signIns++) {
+    const result = await client.callTool({ name: 'test-tool' });
+    if (!result.isError) return;
+    const link = result._meta['trunkline/error'].url;
+    if (!link || signIns === MAX_SIGN_INS) throw new Error(`the call failed: ${JSON.stringify(result)}`);
+    await connectAt(link);
+  }
+}
+
 const client = new Client(
   { name: 'conformance-driver', version: '1.0.0' },
   { capabilities: { elicitation: {}, sampling: {}, roots: {} } },
@@ -93,7 +121,7 @@ const gateway = startGateway(folder, process.argv.at(-1));
 const ended = once(gateway, 'close');
 try {
   await client.connect(new StreamableHTTPClientTransport(new URL('/mcp', await addressOf(gateway))));
-  await useEverything(client);
+  await (credentials() ? callAfterConnecting(client) : useEverything(client));
 } finally {
   await client.close();
   gateway.kill('SIGTERM');

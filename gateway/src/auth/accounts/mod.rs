@@ -13,4 +13,5 @@ pub mod users;
 
 pub use cache::{CachedCredential, CredentialRow};
 pub use client_identity::{ClientIdentity, ClientSource};
+pub use scan::scan;
 pub use service::Accounts;

@@ -1,6 +1,5 @@
 //! The store together with this replica's cache of it.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
@@ -11,7 +10,8 @@ use crate::telemetry::now_ms;
 use crate::util::counter::Counter;
 
 /// The tables whose rows end at their `expires_at`.
-const EXPIRING_TABLES: [&str; 5] = ["grants", "api_keys", "sessions", "finished_flows", "changes"];
+const EXPIRING_TABLES: [&str; 6] =
+    ["connect_flows", "grants", "api_keys", "sessions", "finished_flows", "changes"];
 /// An expired key is listed for this long, so that its owner can see why it stopped working.
 const EXPIRED_KEY_RETENTION_MS: i64 = 7 * 86_400_000;
 /// A user who has signed in this recently is kept, though they may have no other row yet.
@@ -47,19 +47,15 @@ impl Accounts {
         Ok(is_committed)
     }
 
-    /// Drops from the cache what any replica or command has changed. Returns whether there was a change.
-    pub async fn follow_changes(&self) -> Result<bool, StoreError> {
+    /// Drops from the cache what any replica or command has changed. Gives the changes, if there are any.
+    pub async fn follow_changes(&self) -> Result<Option<ChangedRows>, StoreError> {
         let (revision, changed) = changes::since(&self.store, self.revision.load(Relaxed)).await?;
-        match changed {
-            ChangedRows::These(ids) if ids.is_empty() => return Ok(false),
-            ChangedRows::These(ids) => {
-                let ids: HashSet<String> = ids.into_iter().collect();
-                self.cache.forget(|id| ids.contains(id));
-            }
-            ChangedRows::Unknown => self.cache.forget(|_| true),
+        if matches!(&changed, ChangedRows::These(ids) if ids.is_empty()) {
+            return Ok(None);
         }
+        self.cache.forget(|id| changed.includes(id));
         self.revision.store(revision, Relaxed);
-        Ok(true)
+        Ok(Some(changed))
     }
 
     /// Writes when grants and keys were last used.

@@ -123,7 +123,7 @@ impl Provider {
         match self.settings.kind {
             _ if !self.settings.scope.is_empty() => self.settings.scope.join(" "),
             ProviderKind::Github => github::DEFAULT_SCOPE.into(),
-            ProviderKind::Oidc if offers_offline_access(metadata) == Some(true) => {
+            ProviderKind::Oidc if discovery::offers_offline_access(metadata) == Some(true) => {
                 "openid email profile offline_access".into()
             }
             ProviderKind::Oidc => "openid email profile".into(),
@@ -158,7 +158,7 @@ impl Provider {
         ]);
         if self.oidc.is_some() {
             params.insert("nonce", &leg.nonce);
-            params.extend(refresh_token_params(&metadata, &scope));
+            params.extend(discovery::refresh_token_params(&metadata, &scope));
         }
         params.extend(self.settings.params.iter().map(|(name, value)| (name.as_str(), value.as_str())));
         url.query_pairs_mut().extend_pairs(params.into_iter().filter(|(_, value)| !value.is_empty()));
@@ -301,29 +301,5 @@ impl Provider {
             ..ProviderTokens::default()
         };
         Ok(TokenResponse { tokens, id_token: reply.body.string("id_token") })
-    }
-}
-
-/// `None` if the metadata lists no scopes.
-fn offers_offline_access(metadata: &Json) -> Option<bool> {
-    discovery::listed(metadata, "scopes_supported")
-        .map(|scopes| scopes.iter().any(|scope| scope == "offline_access"))
-}
-
-/// The parameters that make a provider give a refresh token.
-fn refresh_token_params(metadata: &Json, scope: &str) -> Vec<(&'static str, &'static str)> {
-    // Entra ID needs no prompt, and with one it refuses users who may not consent for themselves.
-    let is_entra_id =
-        metadata.get("tenant_region_scope").is_some() || metadata.get("cloud_instance_name").is_some();
-    if is_entra_id {
-        Vec::new()
-    } else if scope.split(' ').any(|scope| scope == "offline_access") {
-        // OpenID Connect Core, section 11.
-        vec![("prompt", "consent")]
-    } else if offers_offline_access(metadata) == Some(false) {
-        // Google's way.
-        vec![("access_type", "offline"), ("prompt", "consent")]
-    } else {
-        Vec::new()
     }
 }

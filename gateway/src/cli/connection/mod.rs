@@ -13,6 +13,7 @@ pub use super::request::request;
 use super::request::{follow_to_end, tools_in};
 use crate::auth::protected_resource;
 use crate::call::{CallResult, Caller, Failure, Outcome, Steps};
+use crate::doors::ListenerAddress;
 use crate::routing::{HealthState, Route};
 use crate::server::{RunMode, RunningGateway};
 use crate::wire::json::{Json, Object};
@@ -33,7 +34,13 @@ pub fn start_local(
     arguments: &Arguments,
     claims: Option<&Json>,
 ) -> Result<(RunningGateway, Arc<Caller>), CliError> {
-    let local = RunningGateway::start(arguments.load()?, RunMode::Command)?;
+    let config = arguments.load()?;
+    // With no `auth.login`, a link would have no server, so a caller is told to run `trunkline connect` instead.
+    let own_url = config.login().map(|_| ListenerAddress::configured(&config).url());
+    let local = RunningGateway::start(config, RunMode::Command)?;
+    if let Some(url) = own_url {
+        let _ = local.gateway.snapshot().runtime.connections.listener_url.set(url);
+    }
     let caller = claims.map_or_else(Caller::anonymous, |claims| {
         local.gateway.snapshot().runtime.authenticator.caller_with_claims(claims)
     });
@@ -133,7 +140,9 @@ impl GatewayHandle {
         let GatewayHandle::Local(local, _) = self else { return Vec::new() };
         let snapshot = local.gateway.snapshot();
         let is_missing = |route: &&Route| {
-            route.listing().is_none() && route.targets.iter().all(|it| it.health.state() != HealthState::Up)
+            route.listing().is_none()
+                && !route.config.connects_users()
+                && route.targets.iter().all(|it| it.health.state() != HealthState::Up)
         };
         snapshot
             .routes()

@@ -15,13 +15,13 @@ use crate::auth::login::FormParams;
 
 pub struct CallbackListener {
     listener: TcpListener,
-    pub redirect_uri: String,
+    pub origin: String,
 }
 
 impl CallbackListener {
     pub async fn bind(port: u16) -> std::io::Result<CallbackListener> {
         let listener = TcpListener::bind(("127.0.0.1", port)).await?;
-        Ok(CallbackListener { redirect_uri: format!("http://{}/callback", listener.local_addr()?), listener })
+        Ok(CallbackListener { origin: format!("http://{}", listener.local_addr()?), listener })
     }
 
     /// Waits for the request that has this `state`. Any program here can reach the port, so others are ignored.
@@ -46,7 +46,7 @@ impl CallbackListener {
             stopper.cancel();
             page(StatusCode::OK, text)
         };
-        let serving = axum::serve(self.listener, Router::new().route("/callback", get(receive)));
+        let serving = axum::serve(self.listener, Router::new().fallback(get(receive)));
         let server = tokio::spawn(serving.with_graceful_shutdown(stop.cancelled_owned()).into_future());
         let answer = answers.recv().await;
         // The page is still to be sent. A spare connection that a browser has opened must not hold up the command.

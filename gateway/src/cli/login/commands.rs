@@ -70,7 +70,8 @@ async fn sign_in(
     }
     let hint = protected_resource::challenge_param(&challenge, "resource_metadata");
     let hint = hint.ok_or("it names no place to sign in, so it takes only keys; give one with --token")?;
-    let resource = protected_resource::metadata(client, &gateway.mcp, Some(&hint)).await?;
+    let document = protected_resource::fetch_document(client, &gateway.mcp, Some(&hint)).await?;
+    let resource = protected_resource::ResourceMetadata::read(&document, &gateway.mcp)?;
     if !resource
         .issuer
         .parse::<HttpUrl>()
@@ -83,7 +84,7 @@ async fn sign_in(
     let listener = CallbackListener::bind(options.port)
         .await
         .map_err(|error| format!("can't listen on port {}: {error}", options.port))?;
-    let redirect_uri = listener.redirect_uri.clone();
+    let redirect_uri = format!("{}/callback", listener.origin);
     let mut login = SavedLogin {
         client_id: match &options.client_id {
             Some(id) => id.clone(),
@@ -167,7 +168,7 @@ fn code_in<'a>(answer: &'a FormParams, metadata: &Json) -> Result<&'a str, Strin
 }
 
 /// The address has been printed, so a browser that doesn't start is no error.
-fn open_browser(address: &Url) {
+pub fn open_browser(address: &Url) {
     let _ = match std::env::var_os("BROWSER").filter(|program| !program.is_empty()) {
         Some(program) => Command::new(program)
             .arg(address.as_str())

@@ -4,5 +4,6 @@ mod callback;
 mod commands;
 mod saved;
 
-pub use commands::{login, logout};
+pub use callback::CallbackListener;
+pub use commands::{login, logout, open_browser};
 pub use saved::TokenKeeper;

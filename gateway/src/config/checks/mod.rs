@@ -1,5 +1,6 @@
 //! Checks that run once the config is read, such as for settings that contradict each other or name what isn't there.
 
+mod connections;
 mod cursor;
 mod sign_in;
 mod upstream;
@@ -25,6 +26,7 @@ pub fn run(
     };
     for (name, upstream) in &settings.upstreams {
         upstream::check(upstream, &top.key("upstreams").key(name), settings, disabled, warnings)?;
+        connections::check(upstream, &top.key("upstreams").key(name), settings)?;
     }
     if root.get("auth").is_some() {
         check_auth(settings.auth.as_ref(), &top.key("auth"), warnings)?;

@@ -1,5 +1,7 @@
 //! Checks of `auth.login`, `auth.issued_keys`, `auth.introspection` and `store`.
 
+use indexmap::IndexMap;
+
 use super::cursor::ConfigCursor;
 use crate::config::{
     ClaimMapping, ConfigError, HttpUrl, ISSUED_KEY_ISSUER, IntrospectionConfig, LoginConfig, ProviderKind,
@@ -73,7 +75,7 @@ pub fn check(
     }
 }
 
-fn is_confidential(url: &HttpUrl) -> bool {
+pub fn is_confidential(url: &HttpUrl) -> bool {
     url.0.scheme() == "https" || url.is_loopback()
 }
 
@@ -123,9 +125,7 @@ fn check_login(login: &LoginConfig, at: &ConfigCursor<'_>) -> Result<(), ConfigE
         login.kind != ProviderKind::Oidc || login.scope.is_empty() || scopes.any(|scope| scope == "openid"),
         "it replaces the default, so it must include `openid`",
     )?;
-    if let Some(name) = login.params.keys().find(|name| RESERVED_PARAMS.contains(&name.as_str())) {
-        return Err(at.key("params").key(name).error("the gateway sets this parameter itself"));
-    }
+    check_params(&login.params, at)?;
     check_claims(&login.claims, at)?;
     for (key, duration) in
         [("token_ttl", login.token_ttl), ("idle_timeout", login.idle_timeout), ("max_age", login.max_age)]
@@ -146,6 +146,13 @@ fn check_login(login: &LoginConfig, at: &ConfigCursor<'_>) -> Result<(), ConfigE
         check_redirect_uris(&client.redirect_uris, &at)?;
     }
     Ok(())
+}
+
+pub fn check_params(params: &IndexMap<String, String>, parent: &ConfigCursor<'_>) -> Result<(), ConfigError> {
+    let reserved = params.keys().find(|name| RESERVED_PARAMS.contains(&name.as_str()));
+    reserved.map_or(Ok(()), |name| {
+        Err(parent.key("params").key(name).error("the gateway sets this parameter itself"))
+    })
 }
 
 fn check_redirect_uris<'a>(

@@ -45,7 +45,8 @@ pub fn check(
     if let Some(warning) = split_state_warning(upstream, &settings.cluster) {
         warnings.push(at.key("isolation").error(warning).to_string());
     }
-    let names_caller = |text: &str| text.contains("{{") && text.contains("caller.");
+    let names_caller =
+        |text: &str| text.contains("{{") && (text.contains("caller.") || text.contains("secrets."));
     if upstream.isolation() == Isolation::Shared
         && upstream.written_env.values().any(|text| names_caller(&text.0))
     {
@@ -173,8 +174,12 @@ fn check_headers_and_credentials(
     let at = at.key("credentials");
     let clients = [&credentials.client_credentials, &credentials.token_exchange];
     let given = clients.iter().filter(|client| client.is_some()).count()
-        + usize::from(credentials.signed_jwt.is_some());
-    at.require(given == 1, "give one of client_credentials, token_exchange and signed_jwt")?;
+        + usize::from(credentials.signed_jwt.is_some())
+        + usize::from(credentials.authorization_code.is_some());
+    at.require(
+        given == 1,
+        "give one of client_credentials, token_exchange, signed_jwt and authorization_code",
+    )?;
     at.require(
         !sent_headers().any(|name| name == "authorization"),
         "this sets Authorization, as a header does; keep one",

@@ -1,10 +1,12 @@
-//! `/console/connections`: the clients that a user has signed in.
+//! `/console/connections`: a user's accounts at upstreams, and the clients that they have signed in.
 
 use axum::extract::RawQuery;
 use http::StatusCode;
 use maud::{Markup, html};
 
-use super::error::{ConsoleResult, OrUnavailable};
+use super::account_page::{disconnect_form, status_tag};
+use super::accounts::connectable;
+use super::error::{ConsoleResult, Diverted, OrUnavailable};
 use super::frame::{CONNECTIONS, OVERVIEW, confirmation, panel, revoke_cell, table};
 use super::viewer::{ConsoleForm, Viewer};
 use crate::auth::accounts::grants::{self, StoredGrant};
@@ -27,11 +29,48 @@ pub async fn show(viewer: Viewer, RawQuery(query): RawQuery) -> ConsoleResult {
         let rows = html! { @for stored in &grants { (client_row(&viewer, stored)) } };
         table(&["Client", "Returns to", "Scopes", "Signed in", "Last used"], rows)
     };
+    let accounts = accounts_panel(&viewer).await?;
     let content = html! {
-        @if query.as_deref() == Some("done=revoked") { (confirmation("That client is signed out.")) }
-        (panel("Signed-in clients", "Revoke any that you don't know or no longer use. It stops working within seconds.", clients))
-    };
+            @if query.as_deref() == Some("done=revoked") { (confirmation("That client is signed out.")) }
+                    (accounts)
+    (panel("Signed-in clients", "Revoke any that you don't know or no longer use. It stops working within seconds.", clients))
+        };
     Ok(CONNECTIONS.show(&viewer, StatusCode::OK, content))
+}
+
+/// It lists the upstreams that the user may connect, and any other to which they are still connected.
+async fn accounts_panel(viewer: &Viewer) -> Result<Markup, Diverted> {
+    let (allowed, holder) = (connectable(viewer), viewer.account_holder());
+    let mut rows = Vec::new();
+    for connections in
+        viewer.site.snapshot.routes().iter().filter_map(|route| route.outbound.connections.as_ref())
+    {
+        let record = connections.record_of(&holder).await.or_unavailable(&viewer.site)?;
+        let is_allowed = allowed.iter().any(|it| std::ptr::eq(*it, connections));
+        if !is_allowed && record.is_none() {
+            continue;
+        }
+        let name = &connections.config.name;
+        let action = if record.as_ref().is_some_and(|record| connections.is_complete(record)) {
+            "Manage"
+        } else {
+            "Set up"
+        };
+        rows.push(html! { tr {
+            td { strong { (name) } }
+            td data-label="Status" { span { (status_tag(connections, record.as_ref())) } }
+            td data-label="Last connected" { (moment(record.as_ref().map_or(0, |record| record.connected_at))) }
+            td.action {
+                @if is_allowed {
+                    a.button.compact href=(viewer.site.link(&connections.page_path())) aria-label={ (action) " " (name) } { (action) }
+                } @else { (disconnect_form(viewer, connections)) }
+            }
+        } });
+    }
+    let list = table(&["Service", "Status", "Last connected"], html! { @for row in &rows { (row) } });
+    Ok(
+        html! { @if !rows.is_empty() { (panel("Your accounts", "Services that act as you, once you have connected them.", list)) } },
+    )
 }
 
 fn client_row(viewer: &Viewer, stored: &StoredGrant) -> Markup {

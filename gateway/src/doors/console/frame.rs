@@ -23,7 +23,7 @@ pub const OVERVIEW: ConsolePage = ConsolePage {
 pub const CONNECTIONS: ConsolePage = ConsolePage {
     path: "/console/connections",
     title: "Connections",
-    summary: "What can act as you through this gateway.",
+    summary: "The accounts that you have connected, and the clients that can act as you.",
 };
 pub const KEYS: ConsolePage = ConsolePage {
     path: "/console/keys",
@@ -34,6 +34,16 @@ const PAGES: [ConsolePage; 3] = [OVERVIEW, CONNECTIONS, KEYS];
 
 impl ConsolePage {
     pub fn show(self, viewer: &Viewer, status: StatusCode, content: Markup) -> Response {
+        self.show_with(viewer, status, FormTargets::OwnOrigin, content)
+    }
+
+    pub fn show_with(
+        self,
+        viewer: &Viewer,
+        status: StatusCode,
+        form_targets: FormTargets,
+        content: Markup,
+    ) -> Response {
         let site = &viewer.site;
         let body = html! {
             a.skip href="#content" { "Skip to the content" }
@@ -58,7 +68,7 @@ impl ConsolePage {
                 }
             }
         };
-        html_response(status, FormTargets::OwnOrigin, document(site, self.title, body))
+        html_response(status, form_targets, document(site, self.title, body))
     }
 }
 

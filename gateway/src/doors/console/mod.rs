@@ -3,6 +3,8 @@
 //! Every handler takes a `Viewer`, which only a session cookie can make, and every action a `ConsoleForm`, which also
 //! needs that session's CSRF token. So no bearer token or key opens anything here.
 
+mod account_page;
+mod accounts;
 mod connections;
 mod error;
 mod frame;

@@ -3,7 +3,7 @@
 use axum::Router;
 use axum::routing::{get, post};
 
-use super::{connections, keys, overview, sign_in};
+use super::{accounts, connections, keys, overview, sign_in};
 use crate::doors::state::DoorState;
 
 pub fn is_console_path(path: &str) -> bool {
@@ -17,6 +17,13 @@ pub fn routes() -> Router<DoorState> {
         .route("/console/sign-in", get(sign_in::by_link).head(async || ()))
         .route("/console/sign-out", post(sign_in::sign_out))
         .route("/console/connections", get(connections::show))
+        .route("/console/connections/{name}", get(accounts::show))
+        .route("/console/connections/{name}/connect", post(accounts::connect))
+        .route("/console/connections/{name}/finish", get(accounts::finish))
+        .route("/console/connections/{name}/save", post(accounts::save))
+        .route("/console/connections/{name}/disconnect", post(accounts::disconnect))
+        .route("/oauth/upstreams/{name}/callback", get(accounts::callback).post(accounts::posted_callback))
+        .route("/oauth/upstreams/{name}/client.json", get(accounts::client_document))
         .route("/console/clients/revoke", post(connections::revoke_client))
         .route("/console/keys", get(keys::show).post(keys::create))
         .route("/console/keys/revoke", post(keys::revoke))

@@ -27,7 +27,7 @@ const MAX_RETURN_PATH_LEN: usize = 1024;
 pub struct Viewer {
     pub site: Site,
     pub accounts: Arc<Accounts>,
-    pub caller: Caller,
+    pub caller: Arc<Caller>,
     pub is_admin: bool,
     /// They signed in at the provider, rather than by a link.
     pub has_account: bool,
@@ -44,9 +44,24 @@ impl Viewer {
         label_of(&self.caller)
     }
 
-    /// What a form must hold. Another site can make the browser send the cookie, but can't read it to compute this.
+    /// Whose connections they manage. With no `auth`, every client is `anonymous`, whoever has opened the console.
+    pub fn account_holder(&self) -> Arc<Caller> {
+        if self.site.settings().auth_config().is_some() {
+            self.caller.clone()
+        } else {
+            Arc::new(Caller::anonymous())
+        }
+    }
+
+    /// What a form must hold. Another site can make the browser send the cookie, but can't read it to compute this. An
+    /// open console has no cookie, so its token comes from the gateway's own secret.
     pub fn csrf_token(&self) -> Option<String> {
-        self.session.as_ref().map(|secret| hex(&sha256(format!("csrf {secret}").as_bytes())))
+        match &self.session {
+            Some(secret) => Some(hex(&sha256(format!("csrf {secret}").as_bytes()))),
+            None => {
+                self.site.snapshot.runtime.sealer.as_ref().map(|sealer| sealer.opaque_name(b"console form"))
+            }
+        }
     }
 
     pub fn forbidden(&self, advice: &str) -> Diverted {
@@ -76,7 +91,7 @@ impl FromRequestParts<DoorState> for Viewer {
                 return Ok(Viewer {
                     site,
                     accounts,
-                    caller: Caller::anonymous(),
+                    caller: Arc::new(Caller::anonymous()),
                     is_admin: true,
                     has_account: false,
                     session: None,
@@ -89,8 +104,13 @@ impl FromRequestParts<DoorState> for Viewer {
         let is_admin = matches!(holder, Some(SessionHolder::Operator))
             || admins.is_some_and(|admins| admins.test(&variables) == Ok(true));
         let has_account = matches!(holder, Some(SessionHolder::User(_)));
-        Ok(Viewer { site, accounts, caller, is_admin, has_account, session: secret })
+        Ok(Viewer { site, accounts, caller: Arc::new(caller), is_admin, has_account, session: secret })
     }
+}
+
+/// Whether the request has what it takes to look for a viewer.
+pub fn has_viewer(site: &Site) -> bool {
+    is_open(site) || CookieChanges::of(site).get(SESSION_COOKIE).is_some()
 }
 
 /// Only this machine can reach such a gateway, and it lets everyone here call everything.

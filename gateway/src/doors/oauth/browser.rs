@@ -110,11 +110,15 @@ pub async fn start_flow(site: &Site, server: &AuthorizationServer, purpose: Flow
 /// With `response_mode: form_post`, the provider's page posts here. Such a request has no cookies, so it is turned into
 /// a GET, which has.
 async fn posted_callback(site: Site, body: Body) -> Response {
-    let form = read_small_body(&site, body).await.unwrap_or_default();
+    redirect(&site.link(&format!("/oauth/callback?{}", posted_answer(&site, body).await)))
+}
+
+/// An authorization server's posted answer, as a query.
+pub async fn posted_answer(site: &Site, body: Body) -> String {
+    let form = read_small_body(site, body).await.unwrap_or_default();
     let wanted = |name: &str| matches!(name, "code" | "state" | "iss" | "error" | "error_description");
     let pairs = url::form_urlencoded::parse(&form).filter(|(name, _)| wanted(name));
-    let query = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
-    redirect(&site.link(&format!("/oauth/callback?{query}")))
+    url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish()
 }
 
 async fn callback(site: Site, RawQuery(query): RawQuery) -> Response {

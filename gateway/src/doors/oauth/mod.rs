@@ -5,5 +5,5 @@ mod browser;
 mod consent_page;
 mod endpoints;
 
-pub use browser::{browser_routes, set_session_cookie, start_flow};
+pub use browser::{browser_routes, posted_answer, set_session_cookie, start_flow};
 pub use endpoints::{endpoint_routes, is_endpoint_path};

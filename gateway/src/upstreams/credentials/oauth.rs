@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use http::StatusCode;
 
-use super::issued::{IssuedToken, resource_indicator};
+use super::issued::IssuedToken;
 use crate::auth::oauth_client::{ClientCredentials, OAuthReply};
 use crate::call::{Blame, Caller, Code, Failure, Fault};
 use crate::config::{OAuthClient, UpstreamConfig};
@@ -35,7 +35,7 @@ impl TokenEndpoint {
         let resource = settings
             .resource
             .clone()
-            .or_else(|| resource_indicator(upstream))
+            .or_else(|| upstream.resource_indicator())
             .filter(|resource| !resource.is_empty());
         let credentials = ClientCredentials::new(&settings.client_id, settings.client_secret.clone());
         Ok(TokenEndpoint { settings: settings.clone(), resource, client, credentials })

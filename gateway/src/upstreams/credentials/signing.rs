@@ -6,7 +6,7 @@ use jsonwebtoken::jwk::{Jwk, PublicKeyUse, ThumbprintHash};
 use jsonwebtoken::{Algorithm, EncodingKey, Header};
 use serde_json::json;
 
-use super::issued::{IssuedToken, resource_indicator};
+use super::issued::IssuedToken;
 use crate::call::{Caller, Code, Failure};
 use crate::config::{Settings, SignedJwt, UpstreamConfig};
 use crate::telemetry::unix_seconds;
@@ -69,7 +69,7 @@ impl JwtSigner {
             key,
             header,
             issuer: issuer.into(),
-            audience: settings.audience.clone().or_else(|| resource_indicator(upstream)),
+            audience: settings.audience.clone().or_else(|| upstream.resource_indicator()),
         })
     }
 

@@ -24,13 +24,16 @@ use crate::wire::rpc::{self, Answer};
 const MAX_SCHEMA_DEPTH: usize = 128;
 
 pub async fn send(pool: &ConnectionPool, call: UpstreamCall<'_>, attempt_state: &AttemptState) -> CallResult {
-    let identity = Arc::new(pool.server.outbound.identity(call.request));
+    let identity = Arc::new(pool.server.outbound.connected_identity(call.request).await?);
     // The headers come first, so that a caller who lacks a claim opens no session.
     let headers = pool.server.outbound.headers_for(&identity, call).await?;
     let handle = pool.get_or_add(&identity, ConnectionUse::Call(call.request))?;
     handle.owner.record_use(identity.clone(), Some(call.request));
     let connection =
         handle.connect().await.map_err(|failure| session_checks::explain_refusal(pool, &handle, failure))?;
+    if identity.account.is_some() {
+        pool.note_connected_user(&identity, &connection);
+    }
     let passes_roots = passes_roots(&connection);
     let attempt =
         McpAttempt { connection: &connection, identity: &identity, call, attempt_state, passes_roots };

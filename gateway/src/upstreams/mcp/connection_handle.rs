@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use super::connection::{Connection, Transport};
 use super::handshake;
 use super::owned_connection::OwnedConnection;
 use super::owner::{ConnectionOwner, Sharing};
@@ -17,6 +18,7 @@ use crate::call::{Blame, Failure, Ran};
 use crate::telemetry::metrics::METRICS;
 use crate::util::backoff::Backoff;
 use crate::util::single_flight::SingleFlight;
+use crate::wire::revision::calling::ServerDescription;
 
 /// How long a call waits for a connection. The handshake goes on without it.
 const CONNECT_WAIT_TIMEOUT: Duration = Duration::from_secs(20);
@@ -77,6 +79,19 @@ impl ConnectionHandle {
     /// The connection, if one is open now.
     pub fn current(&self) -> Option<Arc<OwnedConnection>> {
         self.connection.load_full().filter(|connection| connection.is_open())
+    }
+
+    /// Opens with no handshake, if it is not open, to a server at which `other` has found that it keeps no sessions.
+    pub fn open_like(&self, other: &Connection) {
+        if let (None, Transport::Http { address, .. }, Some(description)) =
+            (self.current(), &other.transport, other.description.get())
+        {
+            let transport = Transport::Http { address: address.clone(), session_id: Default::default() };
+            let connection = OwnedConnection::new(&self.server, &self.owner, transport);
+            let _ =
+                connection.description.set(ServerDescription { instructions: None, ..description.clone() });
+            self.connection.store(Some(Arc::new(connection)));
+        }
     }
 
     /// Whether the connection has a session or a process. One that is still opening counts too, so that a caller's

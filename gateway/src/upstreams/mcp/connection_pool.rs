@@ -1,12 +1,17 @@
 //! Decides which connection a request goes over, as `isolation` says.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use parking_lot::Mutex;
+
+use super::connection::Connection;
 use super::connection_handle::ConnectionHandle;
 use super::owner::Sharing;
 use super::server::McpServer;
 use crate::call::{Blame, Code, Failure, Fault, Request};
 use crate::config::Isolation;
+use crate::connections::UserAccount;
 use crate::upstreams::Identity;
 use crate::util::table::Table;
 
@@ -27,12 +32,22 @@ pub struct ConnectionPool {
     /// The handles that `isolation` sets apart, by `Identity::key`. With `isolation: session`, the key starts with
     /// the client's session key and a line break.
     isolated: Table<Arc<str>, ConnectionHandle>,
+    /// With `catalog: shared`, where lists need an account: the user as whom they are read next, and whether the next
+    /// user who calls is wanted for that.
+    pub lister: Mutex<Option<Arc<Identity>>>,
+    pub wants_lister: AtomicBool,
 }
 
 impl ConnectionPool {
     pub fn new(server: Arc<McpServer>, primary_sharing: Sharing) -> ConnectionPool {
         let primary = ConnectionHandle::new(server.clone(), primary_sharing);
-        ConnectionPool { server, primary, isolated: Table::default() }
+        ConnectionPool {
+            server,
+            primary,
+            isolated: Table::default(),
+            lister: Mutex::default(),
+            wants_lister: false.into(),
+        }
     }
 
     /// The key of the isolated handle to use, or `None` for the primary one.
@@ -41,7 +56,9 @@ impl ConnectionPool {
         if config.isolation() == Isolation::Shared {
             return None;
         }
-        let needs_own_stream = config.has_catalog_by_caller()
+        // There may be far more connected users than `max_sessions`, so their calls hold no stream for list changes.
+        let is_connected_call = identity.account.is_some() && matches!(wanted_for, ConnectionUse::Call(_));
+        let needs_own_stream = !is_connected_call && config.has_catalog_by_caller()
             || matches!(wanted_for, ConnectionUse::Subscription(_)) && config.depends_on_caller();
         if !needs_own_stream && self.has_nothing_to_isolate() {
             return None;
@@ -61,6 +78,17 @@ impl ConnectionPool {
             let may_remember_roots = self.server.config().roots && connection.revision().has_sessions();
             connection.is_stateless() && !may_remember_roots
         })
+    }
+
+    /// Learns from a user's connection what the gateway, which has no account, can't find out by itself.
+    pub fn note_connected_user(&self, identity: &Arc<Identity>, connection: &Connection) {
+        if !connection.owner.is_primary() && connection.is_stateless() {
+            self.primary.open_like(connection);
+        }
+        if self.wants_lister.load(Relaxed) && self.wants_lister.swap(false, Relaxed) {
+            *self.lister.lock() = Some(identity.clone());
+            self.server.signals.lists_changed.notify_one();
+        }
     }
 
     /// One caller can have many connections, by opening sessions or by varying a forwarded header. Past its share, its
@@ -127,6 +155,20 @@ impl ConnectionPool {
 
     pub fn close_idle(&self) {
         self.isolated.drop_unused_for(self.server.config().idle_timeout());
+    }
+
+    /// Closes the connections of accounts that have been disconnected or replaced.
+    pub fn close_for_ended_accounts(&self) {
+        self.isolated.retain(|handle| {
+            let has_ended = handle
+                .owner
+                .identity()
+                .is_some_and(|it| it.account.as_ref().is_some_and(UserAccount::has_ended));
+            if has_ended {
+                handle.close();
+            }
+            !has_ended
+        });
     }
 
     /// Closes the connections that belong to a client's session.

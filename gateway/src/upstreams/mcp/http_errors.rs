@@ -54,11 +54,17 @@ pub async fn read_error(
     let is_refusal = async || {
         call.is_none() || !error.has_request_id || probe_gets_same_error(connection, &error, sent).await
     };
+    let owner = connection.owner.identity();
+    let caller = owner.as_ref().map(|owner| &*owner.caller).or(call.map(|call| &*call.caller));
+    if status == StatusCode::FORBIDDEN
+        && !response.follows_a_write
+        && let Some(failure) = connection.server.outbound.lacks_scope(caller, &response.headers).await
+    {
+        return Err(failure);
+    }
     let mut failure = match (status.as_u16(), error.rpc_error.clone()) {
         _ if response.follows_a_write => Failure::lost(cause),
         (401, rpc_error) => {
-            let owner = connection.owner.identity();
-            let caller = owner.as_ref().map(|owner| &*owner.caller).or(call.map(|call| &*call.caller));
             // The token is dropped either way, so that the next call gets a new one.
             let unauthorized = connection.server.outbound.unauthorized(caller, sent_headers);
             match rpc_error {

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::connection::Connection;
@@ -21,6 +22,34 @@ const MAX_ENTRIES: usize = 100_000;
 
 /// Reads the shared lists, or with `identity` that caller's own.
 pub async fn list_all(pool: &ConnectionPool, identity: Option<&Arc<Identity>>) -> Result<Listing, Failure> {
+    let config = pool.server.config();
+    if !config.connects_users() || config.has_catalog_by_caller() {
+        return read_lists(pool, identity).await;
+    }
+    // Others will see what a user is shown, so only its tools are kept.
+    let tools_as =
+        async |user| Ok(Listing::of_tools(read_lists(pool, Some(user)).await?.of(ListKind::Tools).to_vec()));
+    if let Some(user) = identity {
+        return tools_as(user).await;
+    }
+    if !pool.server.is_child_process() {
+        match read_lists(pool, None).await {
+            Err(failure) if failure.blame != Blame::Target => {}
+            public => return public,
+        }
+    }
+    let lister = pool.lister.lock().take();
+    let listed = match &lister {
+        Some(user) => tools_as(user).await,
+        None => {
+            Err(Failure::new(Code::ConnectionRequired, "it lists its tools only to a user who has connected"))
+        }
+    };
+    pool.wants_lister.store(listed.is_err(), Relaxed);
+    listed
+}
+
+async fn read_lists(pool: &ConnectionPool, identity: Option<&Arc<Identity>>) -> Result<Listing, Failure> {
     let handle = match identity {
         Some(identity) => {
             let handle = pool.get_or_add(identity, ConnectionUse::Listing)?;
@@ -30,6 +59,9 @@ pub async fn list_all(pool: &ConnectionPool, identity: Option<&Arc<Identity>>) -
         None => pool.primary.clone(),
     };
     let connection = handle.connect().await?;
+    if let Some(identity) = identity.filter(|identity| identity.account.is_some()) {
+        pool.note_connected_user(identity, &connection);
+    }
     let list_if = async |is_declared: bool, method: Method| {
         if is_declared { list(&connection, method, identity).await } else { Ok(WholeList::default()) }
     };

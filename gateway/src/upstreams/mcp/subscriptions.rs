@@ -39,7 +39,7 @@ pub async fn subscribe(
     topic: Topic,
     sink: Sink,
 ) -> Result<Watch, Failure> {
-    let identity = pool.server.outbound.identity(request);
+    let identity = pool.server.outbound.connected_identity(request).await?;
     let handle = pool.get_or_add(&identity, ConnectionUse::Subscription(request))?;
     handle.owner.record_use(identity, Some(request));
     let subscribe_at_server = || {

@@ -84,7 +84,7 @@ impl McpUpstream {
     pub fn has_probe(&self) -> bool {
         let config = self.pool.server.config();
         !(config.kind() == UpstreamKind::Stdio
-            && config.has_catalog_by_caller()
+            && (config.has_catalog_by_caller() || config.connects_users())
             && config.isolation() != Isolation::Shared)
     }
 
@@ -160,6 +160,9 @@ impl McpUpstream {
     /// Closes idle sessions, and restarts frozen children. Call it about twice a second.
     pub fn sweep(&self) {
         self.pool.close_idle();
+        if self.pool.server.outbound.connections.is_some() {
+            self.pool.close_for_ended_accounts();
+        }
         session_checks::look_for_session_tools(&self.pool);
         if self.pool.server.is_child_process() {
             for connection in self.pool.handles().iter().filter_map(|handle| handle.current()) {

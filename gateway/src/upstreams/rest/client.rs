@@ -37,7 +37,8 @@ impl RestClient {
         call: UpstreamCall<'_>,
         attempt_state: &AttemptState,
     ) -> Result<BackendReply, Failure> {
-        let mut headers = self.outbound.headers_for(&self.outbound.identity(call.request), call).await?;
+        let identity = self.outbound.connected_identity(call.request).await?;
+        let mut headers = self.outbound.headers_for(&identity, call).await?;
         let is_declared = call
             .entry
             .and_then(|entry| entry.tool.as_ref())
@@ -67,13 +68,18 @@ impl RestClient {
         let mut response =
             self.outbound.client.send(request.method.clone(), &address, || headers.clone(), body).await?;
         let body = response.read_into(self.outbound.reply_collector()).await?;
-        let token_invalidated = response.status == 401
-            && self.outbound.unauthorized(Some(&call.request.caller), &headers).blame == Blame::Stale;
+        let caller = Some(&*call.request.caller);
+        let refusal = match response.status.as_u16() {
+            401 => Some(self.outbound.unauthorized(caller, &headers)),
+            403 => Box::pin(self.outbound.lacks_scope(caller, &response.headers)).await,
+            _ => None,
+        };
         let missing_header = matches!(response.status.as_u16(), 400 | 401 | 403)
             .then(|| self.outbound.missing_forwarded_header(&headers).cloned())
             .flatten();
         let mut reply = BackendReply::new(&mut response, body, &self.outbound.config.name, headers);
-        reply.token_invalidated = token_invalidated;
+        reply.token_invalidated = refusal.as_ref().is_some_and(|failure| failure.blame == Blame::Stale);
+        reply.account_refusal = refusal.filter(|_| identity.account.is_some() && !response.follows_a_write);
         reply.missing_header = missing_header;
         reply.fault_for_401 =
             if response.status == 401 { self.outbound.fault_for_refusal() } else { Fault::Upstream };

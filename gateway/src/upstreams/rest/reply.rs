@@ -40,6 +40,8 @@ pub struct BackendReply {
     pub retry_after: Option<Duration>,
     /// The backend refused a token, which has now been dropped so that the next request gets a new one.
     pub token_invalidated: bool,
+    /// The failure to report, if the backend refused the caller's connected account.
+    pub account_refusal: Option<Failure>,
     /// Whose credential it was, if the status is 401.
     pub fault_for_401: Fault,
     /// A header that the config forwards, and that the caller did not send.
@@ -79,6 +81,7 @@ impl BackendReply {
             status: response.status,
             retry_after: response.retry_after(),
             token_invalidated: false,
+            account_refusal: None,
             fault_for_401: Fault::Upstream,
             missing_header: None,
             may_have_broken_off: json.is_none() && response.ends_by_closing(),
@@ -279,6 +282,9 @@ impl BackendReply {
 
     /// The reply as a failure. Its status decides whether the call may have run, and what that says of the target.
     pub fn to_failure(&self, rest_call: &RestCall<'_>, call_scope: Scope<'_>) -> Failure {
+        if let Some(refusal) = &self.account_refusal {
+            return refusal.clone();
+        }
         let (status, upstream) = (self.status, &self.upstream);
         let advice_on_repeating = rest_call.advice_on_repeating();
         let message = self.error_message(rest_call, call_scope);

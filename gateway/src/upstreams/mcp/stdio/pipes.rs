@@ -13,6 +13,7 @@ use crate::call::Failure;
 use crate::memory;
 use crate::net::yielding::Pacer;
 use crate::telemetry::excerpt;
+use crate::telemetry::secrets::MASK;
 use crate::upstreams::mcp::connection::{Connection, QueuedMessage};
 use crate::upstreams::mcp::event_reader::MAX_SKIPPED_SIZE;
 use crate::upstreams::mcp::inbound;
@@ -129,7 +130,14 @@ impl ProbeComplaint {
     }
 }
 
-pub async fn log_stderr(mut stderr: ChildStderr, upstream: String, tail: Arc<StderrTail>, gets_probe: bool) {
+/// `user_secrets` are those in the child's environment, which are masked.
+pub async fn log_stderr(
+    mut stderr: ChildStderr,
+    upstream: String,
+    user_secrets: Vec<String>,
+    tail: Arc<StderrTail>,
+    gets_probe: bool,
+) {
     let mut complaint = if gets_probe { ProbeComplaint::Expected } else { ProbeComplaint::Over };
     let mut buffer = vec![0; MAX_LOG_LINE_LEN];
     let mut lines = LineBuffer::new(MAX_LOG_LINE_LEN, None);
@@ -140,6 +148,10 @@ pub async fn log_stderr(mut stderr: ChildStderr, upstream: String, tail: Arc<Std
             // The excerpt stops well before the end of `head`, where half of a secret might stand unmasked.
             Line::Skipped(skipped) => (&skipped.head[..], 100),
         };
+        let text = user_secrets
+            .iter()
+            .fold(String::from_utf8_lossy(text), |text, secret| text.replace(secret, MASK).into());
+        let text = text.as_bytes();
         if complaint.covers(text) {
             tracing::debug!(upstream, stream = "stderr", "{}", excerpt(text, max_len));
         } else if !text.trim_ascii().is_empty() {

@@ -11,10 +11,11 @@ use tokio::time::timeout;
 
 use super::process_tree::{GRACE_PERIOD, MARKER_VARIABLE, ProcessTree};
 use super::watchdog;
-use crate::call::{Caller, Failure};
+use crate::call::Failure;
 use crate::config::{FileLine, UpstreamConfig};
-use crate::expr::{Compile, Scope};
+use crate::expr::Compile;
 use crate::net::open_files;
+use crate::upstreams::Identity;
 use crate::upstreams::mcp::shutdown;
 pub use crate::upstreams::mcp::shutdown::{end_all, spawn_cleanup};
 use crate::util::crypto::random_id;
@@ -36,8 +37,8 @@ pub struct ChildProcess {
 }
 
 impl ChildProcess {
-    /// With no caller, the `env` variables that depend on one are left out.
-    pub fn spawn(config: &UpstreamConfig, caller: Option<&Caller>) -> Result<ChildProcess, Failure> {
+    /// With no identity, the `env` variables that depend on the caller are left out.
+    pub fn spawn(config: &UpstreamConfig, identity: Option<&Identity>) -> Result<ChildProcess, Failure> {
         if shutdown::is_stopping() {
             return Err(Failure::unreachable("the gateway is stopping"));
         }
@@ -54,7 +55,7 @@ impl ChildProcess {
         command
             .env_clear()
             .envs(std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(inherited)));
-        let scope = Scope { caller: caller.map(|caller| &caller.claims), ..Scope::default() };
+        let scope = identity.map(Identity::scope).unwrap_or_default();
         for (name, template) in
             config.env.iter().filter(|(_, template)| scope.covers(template.used_variables()))
         {

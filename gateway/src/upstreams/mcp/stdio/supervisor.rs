@@ -27,8 +27,9 @@ pub fn spawn(
     gets_probe: bool,
 ) -> Result<OwnedConnection, Failure> {
     let identity = owner.identity();
-    let mut process =
-        ChildProcess::spawn(server.config(), identity.as_ref().map(|identity| &*identity.caller))?;
+    let mut process = ChildProcess::spawn(server.config(), identity.as_deref())?;
+    let account = identity.as_ref().and_then(|identity| identity.account.as_ref());
+    let user_secrets = account.iter().flat_map(|account| account.secret_values()).cloned().collect();
     let child = &mut process.child;
     let (Some(stdin), Some(stdout), Some(stderr)) =
         (child.stdin.take(), child.stdout.take(), child.stderr.take())
@@ -41,8 +42,13 @@ pub fn spawn(
     shutdown::spawn_cleanup(async move {
         let upstream = connection.server.name();
         let stderr_tail = Arc::new(StderrTail::default());
-        let mut logging =
-            tokio::spawn(pipes::log_stderr(stderr, upstream.to_owned(), stderr_tail.clone(), gets_probe));
+        let mut logging = tokio::spawn(pipes::log_stderr(
+            stderr,
+            upstream.to_owned(),
+            user_secrets,
+            stderr_tail.clone(),
+            gets_probe,
+        ));
         let mut reading = tokio::spawn(pipes::read_messages(connection.clone(), stdout));
         let mut writing = tokio::spawn(pipes::write_messages(connection.clone(), stdin, queued));
         let ended_by_itself = tokio::select! {
