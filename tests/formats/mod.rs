@@ -1,5 +1,7 @@
 //! What a release stored opens in every later one. The samples beside this file never change.
 
+mod store;
+
 use crate::support::*;
 
 fn serve_from(version: &str) -> Gateway {
