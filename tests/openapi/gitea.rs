@@ -10,10 +10,10 @@ use super::*;
 use crate::sdk::peers::installed;
 
 const USER: &str = "tester";
-const PASSWORD: &str = "a-password-for-tests";
+pub const PASSWORD: &str = "a-password-for-tests";
 
-/// Starts Gitea at `url`, with one user.
-fn gitea(folder: &Setup, url: &str) -> Process {
+/// Starts Gitea at `url`, with these users.
+pub fn gitea(folder: &Setup, url: &str, users: &[&str]) -> Process {
     // Gitea refuses to run as root without the first line.
     let settings = format!(
         "I_AM_BEING_UNSAFE_RUNNING_AS_ROOT = true
@@ -32,16 +32,12 @@ fn gitea(folder: &Setup, url: &str) -> Process {
         Process::start(&mut command)
     };
     command(&["migrate"]).wait_up_to(LOADING).ok();
-    let user = [
-        "--username",
-        USER,
-        "--password",
-        PASSWORD,
-        "--email",
-        "tester@example.com",
-        "--must-change-password=false",
-    ];
-    command(&[&["admin", "user", "create"][..], &user].concat()).wait_up_to(LOADING).ok();
+    for user in users {
+        let email = format!("{user}@example.com");
+        let account =
+            ["--username", user, "--password", PASSWORD, "--email", &email, "--must-change-password=false"];
+        command(&[&["admin", "user", "create"][..], &account].concat()).wait_up_to(LOADING).ok();
+    }
     let server = command(&["web"]);
     eventually("Gitea to listen", || std::net::TcpStream::connect(url.trim_start_matches("http://")).is_ok());
     server
@@ -52,7 +48,7 @@ fn sixty_issues_are_created_and_all_read_by_following_the_results() {
     let (folder, reservation) = (Setup::empty(), Backend::new(|_, _| {}));
     reservation.stop();
     let url = &reservation.url;
-    let _gitea = gitea(&folder, url);
+    let _gitea = gitea(&folder, url, &[USER]);
     let authorization = BASE64_STANDARD.encode(format!("{USER}:{PASSWORD}"));
     let settings = format!("headers: {{Authorization: Basic {authorization}}}");
     let gateway =

@@ -5,7 +5,7 @@ mod bodies;
 mod fastapi;
 mod files;
 mod formats;
-mod gitea;
+pub mod gitea;
 mod meaning;
 mod parameters;
 mod published;

@@ -2,10 +2,20 @@
 import { createInterface } from 'node:readline';
 
 export const info = { name: 'sdk-driver', version: '1.0.0' };
-export const capabilities = { elicitation: { form: {} }, sampling: {}, roots: {} };
+export const capabilitiesFor = ({ opens_links }) => ({
+  elicitation: opens_links ? { form: {}, url: {} } : { form: {} },
+  sampling: {},
+  roots: {},
+});
+
+const events = [];
 
 export const answers = {
-  elicit: ({ params }) => ({ action: 'accept', content: { answer: `yes to ${params.message}` } }),
+  elicit({ params }) {
+    if (params.mode !== 'url') return { action: 'accept', content: { answer: `yes to ${params.message}` } };
+    events.push({ kind: 'link', value: params.url });
+    return { action: 'accept' };
+  },
   sample: ({ params }) => ({
     role: 'assistant',
     model: 'test-model',
@@ -13,8 +23,6 @@ export const answers = {
   }),
   roots: () => ({ roots: [{ uri: 'file:///projects/demo' }] }),
 };
-
-const events = [];
 
 export const recorders = {
   log: ({ params }) => void events.push({ kind: 'log', value: params.data }),

@@ -4,10 +4,10 @@ import { SSEClientTransport as Sse } from '@modelcontextprotocol/sdk/client/sse.
 import { StdioClientTransport as Stdio } from '@modelcontextprotocol/sdk/client/stdio.js';
 import { StreamableHTTPClientTransport as Http } from '@modelcontextprotocol/sdk/client/streamableHttp.js';
 import * as types from '@modelcontextprotocol/sdk/types.js';
-import { answers, capabilities, drive, info, openTransport, recorders } from './driver.mjs';
+import { answers, capabilitiesFor, drive, info, openTransport, recorders } from './driver.mjs';
 
 await drive(async (target) => {
-  const client = new Client(info, { capabilities });
+  const client = new Client(info, { capabilities: capabilitiesFor(target) });
   client.setRequestHandler(types.ElicitRequestSchema, answers.elicit);
   client.setRequestHandler(types.CreateMessageRequestSchema, answers.sample);
   client.setRequestHandler(types.ListRootsRequestSchema, answers.roots);

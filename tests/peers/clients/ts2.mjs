@@ -6,10 +6,10 @@ import {
   StreamableHTTPClientTransport as Http,
 } from '@modelcontextprotocol/client';
 import { StdioClientTransport as Stdio } from '@modelcontextprotocol/client/stdio';
-import { answers, capabilities, drive, info, openTransport, recorders } from './driver.mjs';
+import { answers, capabilitiesFor, drive, info, openTransport, recorders } from './driver.mjs';
 
 await drive(async (target) => {
-  const client = new Client(info, { capabilities, versionNegotiation: { mode: 'auto' } });
+  const client = new Client(info, { capabilities: capabilitiesFor(target), versionNegotiation: { mode: 'auto' } });
   client.setRequestHandler('elicitation/create', answers.elicit);
   client.setRequestHandler('sampling/createMessage', answers.sample);
   client.setRequestHandler('roots/list', answers.roots);
