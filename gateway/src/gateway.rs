@@ -132,6 +132,7 @@ impl Gateway {
         mut result: CallResult,
         record: &mut Record,
     ) -> CallResult {
+        result = result.map_err(|failure| connect::after_earlier_rounds(request, failure));
         for _ in 0..MAX_CONNECT_QUESTIONS {
             let Some(need) = connect::askable_need(request, &result) else { break };
             record.take().finish(&result);

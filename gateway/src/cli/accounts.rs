@@ -49,10 +49,6 @@ fn time_text(unix_ms: i64) -> String {
     humantime::format_rfc3339_seconds(time_at_ms(unix_ms)).to_string()
 }
 
-fn report(arguments: &Arguments, as_json: &Value, as_text: &str) {
-    output::print(&if arguments.json { as_json.to_string() } else { as_text.into() });
-}
-
 pub async fn key(arguments: &Arguments, command: &KeyCommand) -> CommandResult {
     let config = arguments.load()?;
     match command {
@@ -68,7 +64,7 @@ pub async fn key(arguments: &Arguments, command: &KeyCommand) -> CommandResult {
                     "there is no key with that id; `trunkline key list` shows them".into(),
                 ));
             }
-            report(arguments, &json!({"revoked": id}), &format!("Revoked the key {id}."));
+            output::report(arguments.json, &json!({"revoked": id}), &format!("Revoked the key {id}."));
             Ok(())
         }
     }
@@ -105,7 +101,7 @@ async fn new_key(arguments: &Arguments, config: &Config, options: &NewKeyArgs) -
     let key = keys::create(&accounts.store, keys::id_for(&random_bytes::<16>()), terms, ttl).await?;
     let key = key.ok_or_else(|| CliError::Failed("its random id is taken; try again".into()))?;
     let expires = time_text(key.expires_at);
-    report(arguments, &json!({"id": key.id, "key": key.text, "expires": expires}), &key.text);
+    output::report(arguments.json, &json!({"id": key.id, "key": key.text, "expires": expires}), &key.text);
     if !arguments.json {
         let store = &accounts.store.location;
         output::note(&format!(
@@ -205,7 +201,7 @@ pub async fn revoke(arguments: &Arguments, name: &str, disconnects: bool) -> Com
         text += &format!(" Accounts disconnected: {count}.");
         counts["connections"] = count.into();
     }
-    report(arguments, &counts, &text);
+    output::report(arguments.json, &counts, &text);
     Ok(())
 }
 
@@ -224,7 +220,7 @@ pub async fn console(arguments: &Arguments, claims: Option<&Json>) -> CommandRes
     )
     .await?;
     let url = format!("{}/console/sign-in?link={secret}", served.unwrap_or(configured));
-    report(arguments, &json!({"url": url}), &url);
+    output::report(arguments.json, &json!({"url": url}), &url);
     Ok(())
 }
 
@@ -251,6 +247,6 @@ pub async fn reseal(arguments: &Arguments, drops_unreadable: bool, may_drop_all:
         "Rows resealed: {}. Rows dropped: {}. The store needs only the first secret now.",
         done.resealed, done.unreadable
     );
-    report(arguments, &json!({"resealed": done.resealed, "dropped": done.unreadable}), &text);
+    output::report(arguments.json, &json!({"resealed": done.resealed, "dropped": done.unreadable}), &text);
     Ok(())
 }

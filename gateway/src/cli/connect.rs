@@ -3,6 +3,7 @@
 use std::io::IsTerminal;
 
 use indexmap::IndexMap;
+use serde_json::json;
 
 use super::arguments::{Arguments, ConnectArgs};
 use super::direct_upstreams::DirectUpstreams;
@@ -68,7 +69,11 @@ pub async fn connect(arguments: &Arguments, options: &ConnectArgs) -> CommandRes
             listener.map_err(|error| CliError::Failed(format!("can't listen for the browser: {error}")))?;
         sign_in(connections, &caller, listener, options.no_browser).await?;
     }
-    output::print(&format!("Connected to {}.", options.name));
+    output::report(
+        arguments.json,
+        &json!({"connected": options.name}),
+        &format!("Connected to {}.", options.name),
+    );
     Ok(())
 }
 
@@ -114,13 +119,19 @@ fn read_unseen(prompt: &str) -> std::io::Result<String> {
 
 pub async fn disconnect(arguments: &Arguments, name: &str) -> CommandResult {
     let upstreams = DirectUpstreams::new(arguments.load()?)?;
-    output::print(&match removal::disconnect(open(&upstreams, name)?, &Caller::anonymous().id).await? {
-        Removal::NothingToRemove => format!("You are not connected to {name}."),
-        Removal::Revoked => format!("Disconnected from {name}."),
-        Removal::DeletedOnly => format!(
-            "Disconnected from {name}. Its access could not be revoked there, so end that at the service too."
-        ),
-    });
+    let removal = removal::disconnect(open(&upstreams, name)?, &Caller::anonymous().id).await?;
+    let as_json = json!({"deleted": !matches!(removal, Removal::NothingToRemove), "revoked": matches!(removal, Removal::Revoked)});
+    output::report(
+        arguments.json,
+        &as_json,
+        &match removal {
+            Removal::NothingToRemove => format!("You are not connected to {name}."),
+            Removal::Revoked => format!("Disconnected from {name}."),
+            Removal::DeletedOnly => format!(
+                "Disconnected from {name}. Its access could not be revoked there, so end that at the service too."
+            ),
+        },
+    );
     Ok(())
 }
 

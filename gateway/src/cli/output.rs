@@ -50,3 +50,8 @@ pub async fn waiting_for<T>(what: &str, work: impl Future<Output = T>) -> T {
         wait = Duration::from_secs(5);
     }
 }
+
+/// Prints what a command has done, in the form that `--json` chooses.
+pub fn report(wants_json: bool, as_json: &serde_json::Value, as_text: &str) {
+    print(&if wants_json { as_json.to_string() } else { as_text.into() });
+}

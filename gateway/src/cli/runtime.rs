@@ -1,6 +1,7 @@
 //! The worker threads on which commands run.
 
 use super::error::{CliError, CommandResult};
+use crate::connections;
 use crate::server::workers::Workers;
 
 pub fn start_workers(count: usize) -> Result<Workers, CliError> {
@@ -12,10 +13,11 @@ pub fn start_workers(count: usize) -> Result<Workers, CliError> {
 pub fn on_one_worker(command: impl Future<Output = CommandResult>) -> CommandResult {
     let workers = start_workers(1)?;
     let result = workers.run(Box::pin(async {
-        tokio::select! {
+        let result = tokio::select! {
             result = command => result,
-            Ok(()) = tokio::signal::ctrl_c() => Err(CliError::Failed("interrupted; a call that was sent may have run".into())),
-        }
+            Ok(()) = tokio::signal::ctrl_c() => Err(CliError::Failed("interrupted; a call that was sent may have run".into())), };
+connections::wait_until_saved().await;
+result
     }));
     workers.stop();
     result

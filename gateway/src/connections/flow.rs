@@ -1,6 +1,8 @@
 //! A user's trip to an upstream's authorization server and back. It is kept in the table `connect_flows`, so that it can
 //! end at any replica, and only the user who began it can end it.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use indexmap::{IndexMap, IndexSet};
 use serde::{Deserialize, Serialize};
 use url::Url;
@@ -174,7 +176,10 @@ pub async fn finish(
         Ok(tokens) => tokens,
         Err(error) => return Err(explain(oauth, store, &flow, &error).await),
     };
-    if tokens.refresh_token.is_none() && tokens.expires_at != i64::MAX {
+    if tokens.refresh_token.is_none()
+        && tokens.expires_at != i64::MAX
+        && !oauth.has_warned_of_expiry.swap(true, Relaxed)
+    {
         tracing::warn!(
             upstream = oauth.upstream,
             "it gave no refresh token, so its users must connect again when their token expires; see `scope` and `params`"

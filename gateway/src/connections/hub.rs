@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
@@ -26,6 +26,9 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(86_400);
 const STOP_TIMEOUT: Duration = Duration::from_secs(12);
 const MAX_EDIT_TRIES: usize = 20;
 
+/// The renewals of this process whose answer is still to be saved.
+pub(super) static UNSAVED: LazyLock<Counter> = LazyLock::new(Counter::default);
+
 /// One upstream's slots, by `caller.id`.
 pub(super) type Slots = Table<Arc<str>, ConnectionSlot>;
 
@@ -40,8 +43,7 @@ pub struct ConnectionHub {
     has_stale_slots: Notify,
     /// By the id of the row.
     pub(super) renewals: SingleFlight<String, Result<(), Failure>>,
-    /// The renewals whose answer is still to be saved.
-    pub(super) unsaved: Counter,
+
     pub(super) is_stopping: AtomicBool,
 }
 
@@ -62,7 +64,7 @@ impl ConnectionHub {
             changed_callers: broadcast::Sender::new(256),
             has_stale_slots: Notify::new(),
             renewals: SingleFlight::default(),
-            unsaved: Counter::default(),
+
             is_stopping: false.into(),
         })
     }
@@ -144,8 +146,9 @@ impl ConnectionHub {
             stale.retain(|slot| slot.is_stale.load(SeqCst));
             for slot in stale {
                 if self.reload(&slot).await.is_err() {
-                    sleep(Duration::from_millis(100)).await;
+                    sleep(Duration::from_secs(1)).await;
                     self.has_stale_slots.notify_one();
+                    break;
                 }
             }
         }
@@ -158,19 +161,24 @@ impl ConnectionHub {
         });
     }
 
-    /// Starts no more renewals, and waits for those under way: a rotated token that isn't saved can't be had again.
+    /// Starts no more renewals, and waits for those under way.
     pub async fn stop(&self) {
         self.is_stopping.store(true, SeqCst);
-        let saved = async {
-            while self.unsaved.get() > 0 {
-                sleep(Duration::from_millis(5)).await;
-            }
-        };
-        if timeout(STOP_TIMEOUT, saved).await.is_err() {
-            tracing::warn!(
-                count = self.unsaved.get(),
-                "renewed tokens can't be saved, so their users may have to connect again"
-            );
+        wait_until_saved().await;
+    }
+}
+
+/// Waits for the renewals under way: a rotated token that isn't saved can't be had again.
+pub async fn wait_until_saved() {
+    let saved = async {
+        while UNSAVED.get() > 0 {
+            sleep(Duration::from_millis(5)).await;
         }
+    };
+    if timeout(STOP_TIMEOUT, saved).await.is_err() {
+        tracing::warn!(
+            count = UNSAVED.get(),
+            "renewed tokens can't be saved, so their users may have to connect again"
+        );
     }
 }

@@ -23,6 +23,6 @@ mod slot;
 mod upstream;
 
 pub use error::ConnectError;
-pub use hub::ConnectionHub;
+pub use hub::{ConnectionHub, wait_until_saved};
 pub use slot::UserAccount;
 pub use upstream::UserConnections;

@@ -1,5 +1,7 @@
 //! The requests to an upstream's token and revocation endpoints.
 
+use std::sync::atomic::AtomicBool;
+
 use url::Url;
 
 use super::error::ConnectError;
@@ -46,12 +48,19 @@ pub struct UpstreamOAuth {
     pub upstream: String,
     /// For the authorization server, which may have other certificates than the upstream.
     pub client: HttpClient,
+    /// Whether the operator has been told that the service gives no refresh tokens.
+    pub has_warned_of_expiry: AtomicBool,
 }
 
 impl UpstreamOAuth {
     pub fn new(settings: &AuthorizationCode, upstream: &UpstreamConfig) -> Result<UpstreamOAuth, String> {
         let client = HttpClient::new(settings.tls.as_ref().or(upstream.tls.as_ref()))?;
-        Ok(UpstreamOAuth { settings: settings.clone(), upstream: upstream.name.clone(), client })
+        Ok(UpstreamOAuth {
+            settings: settings.clone(),
+            upstream: upstream.name.clone(),
+            client,
+            has_warned_of_expiry: false.into(),
+        })
     }
 
     /// For a fault of the upstream or the config, which the operator must hear of too. `why` goes on from "it".
@@ -87,6 +96,11 @@ impl UpstreamOAuth {
             credentials.send_secret_in_form();
         }
         Some(credentials)
+    }
+
+    /// Whether the config still has the client that got tokens from this server.
+    pub fn has_client_for(&self, server: &TokenServer) -> bool {
+        self.credentials_for(server).is_some()
     }
 
     /// Gives the reply, and whether the secret went in the form in the end.

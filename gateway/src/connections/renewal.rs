@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use futures_util::future::{BoxFuture, Shared};
 use tokio::time::{sleep, timeout};
 
-use super::hub::{ConnectionHub, Visibility};
+use super::hub::{ConnectionHub, UNSAVED, Visibility};
 use super::oauth::{TokenError, UpstreamOAuth};
 use super::registration;
 use super::rows::{self, ClientOrigin, ConnectionRecord, StoredConnection, UpstreamTokens};
@@ -27,8 +27,8 @@ use crate::util::crypto::random_id;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 const LEASE: Duration = Duration::from_secs(12);
 /// A lease that has run out may belong to a replica that holds new tokens, and has been waiting for the store to return.
-/// It gets this long to save them.
-const TAKEOVER_DELAY: Duration = Duration::from_secs(1);
+/// It gets this long to save them, which is more than one try at the store may take.
+const TAKEOVER_DELAY: Duration = Duration::from_secs(6);
 /// Enough to outlast the lease of a replica that was killed.
 const MAX_WAIT: Duration = Duration::from_secs(20);
 const SAVE_RETRY_DELAY: Duration = Duration::from_millis(200);
@@ -99,7 +99,7 @@ impl Renewal {
     async fn renew_in_turn(self: &Arc<Self>) -> Result<Result<(), Failure>, StoreError> {
         let store = self.hub.store()?;
         let started = Instant::now();
-        let mut first_read = None;
+        let mut expired_since: Option<Instant> = None;
         let mut backoff = Backoff::new(Duration::from_millis(10), Duration::from_millis(100));
         while started.elapsed() < MAX_WAIT {
             // The row is read first, since another replica may have renewed the token already.
@@ -109,14 +109,18 @@ impl Renewal {
             else {
                 return self.hub.reload(&self.slot).await.map(Ok);
             };
-            let has_waited = first_read.get_or_insert_with(Instant::now).elapsed() > TAKEOVER_DELAY;
-            if stored.lease_until == 0 || (stored.lease_until < now_ms() && has_waited) {
-                if now_ms() < tokens.renew_at && !self.may_renew_early(&tokens) {
-                    // The refusal may be the upstream's own fault, so the row stays, and the next call tries the token again.
+            expired_since =
+                (stored.lease_until < now_ms()).then(|| expired_since.unwrap_or_else(Instant::now));
+            if stored.lease_until == 0 || expired_since.is_some_and(|since| since.elapsed() > TAKEOVER_DELAY)
+            {
+                if !self.oauth.has_client_for(&tokens.server)
+                    || (now_ms() < tokens.renew_at && !self.may_renew_early(&tokens))
+                {
+                    // The config's change may be undone, and a refusal may be the upstream's own fault, so the row stays.
                     self.hub.reload(&self.slot).await?;
                     return Ok(Err(Failure::new(Code::ConnectionRequired, "")));
                 }
-                let unsaved = self.hub.unsaved.add();
+                let unsaved = UNSAVED.add();
                 if self.hub.is_stopping.load(SeqCst) {
                     return Ok(Err(unavailable("the gateway is stopping").with_fault(Fault::Gateway)));
                 }

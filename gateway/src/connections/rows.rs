@@ -124,7 +124,11 @@ impl StoredConnection {
 pub async fn load(store: &Store, id: &str) -> Result<Option<StoredConnection>, StoreError> {
     let select = sql("SELECT sealed, version, lease_until FROM connections WHERE id = $1").bind(id);
     let Some(row) = store.find(select).await? else { return Ok(None) };
-    let record = store.unseal(id, row.text(0))?;
+    // A row that doesn't open belongs to no upstream, so its user can replace it or delete it.
+    let record = store.unseal(id, row.text(0)).unwrap_or_else(|error| {
+        tracing::warn!("a connection can't be read, so its user must connect again: {error}");
+        ConnectionRecord::default()
+    });
     Ok(Some(StoredConnection { id: id.into(), record, version: row.integer(1), lease_until: row.integer(2) }))
 }
 

@@ -46,7 +46,7 @@ impl UserConnections {
         }
         let mut addresses: Vec<String> = config.url.iter().map(|url| url.redacted()).collect();
         if addresses.is_empty() {
-            addresses.extend(config.command.clone().or_else(|| config.openapi.clone()));
+            addresses.extend(config.command.clone());
         }
         Ok(Some(UserConnections {
             config: config.clone(),
@@ -81,6 +81,10 @@ impl UserConnections {
     /// Whether the record was made for what this upstream is now.
     pub fn owns(&self, record: &ConnectionRecord) -> bool {
         record.addresses.iter().any(|address| self.addresses.contains(address))
+    }
+
+    pub fn owns_account(&self, account: &UserAccount) -> bool {
+        self.owns(&account.loaded.record)
     }
 
     /// Whether the record has all that a request needs.
@@ -223,7 +227,7 @@ impl UserConnections {
                         wanted.push((*scope).into());
                     }
                 }
-                stored.version != 0 && stored.record.wanted_scopes.len() > count_before
+                self.owns(&stored.record) && stored.record.wanted_scopes.len() > count_before
             };
             match self.hub.edit(&account.slot, Visibility::Quiet, add_missing).await {
                 Ok(_) => self.required(

@@ -20,6 +20,16 @@ use crate::wire::revision::{Method, Question};
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 const QUESTION_KEY: &str = "connect";
 
+/// A call that is past its first round has run in part, so it must not be started again once the user has connected.
+pub fn after_earlier_rounds(request: &Request, failure: Failure) -> Failure {
+    let is_later_round = request.continuation.state.is_some();
+    if is_later_round && failure.code == Code::ConnectionRequired {
+        failure.after_earlier_request()
+    } else {
+        failure
+    }
+}
+
 /// The need that a call has ended in, if its client can be asked about it.
 pub fn askable_need(request: &Request, result: &CallResult) -> Option<ConnectionNeed> {
     let failure = result.as_ref().err().filter(|failure| failure.ran == Ran::CertainlyNot)?;

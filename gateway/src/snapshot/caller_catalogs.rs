@@ -243,7 +243,13 @@ impl CallerCatalogs {
 /// Lists an upstream as one caller, from the first of its targets that answers.
 async fn list(snapshot: &Snapshot, upstream: &str, identity: &Arc<Identity>) -> Result<Listing, Failure> {
     let mut failure = Failure::unreachable("no target is in service");
-    let targets = snapshot.routes().named(upstream).into_iter().flat_map(|route| &route.targets);
+    // The identity may be from before a reload that has moved the upstream, and its account must not follow.
+    let is_own = |route: &&Route| match (&identity.account, &route.outbound.connections) {
+        (Some(account), Some(connections)) => connections.owns_account(account),
+        (account, _) => account.is_none(),
+    };
+    let targets =
+        snapshot.routes().named(upstream).filter(is_own).into_iter().flat_map(|route| &route.targets);
     for target in targets.filter(|target| target.health.state() != HealthState::Down || target.claim_trial())
     {
         match target.upstream.list_with_renewal(Some(identity)).await {

@@ -190,13 +190,14 @@ impl Outbound {
     /// The failure for a 401. If the refused token was one that the gateway fetched, the next attempt gets a
     /// new one.
     pub fn unauthorized(&self, caller: Option<&Caller>, sent: &HeaderMap) -> Failure {
-        if let Some((connections, account)) = self.account_of(caller) {
-            return connections.unauthorized(&account, sent);
-        }
         let will_renew = match (&self.credentials, sent.get(AUTHORIZATION)) {
             (Some(credentials), Some(token)) => credentials.invalidate(caller, token),
             _ => false,
         };
+        if let Some((connections, account)) = self.account_of(caller) {
+            let failure = connections.unauthorized(&account, sent);
+            return if will_renew { failure.blaming(Blame::Stale) } else { failure };
+        }
         let forwarded = self
             .missing_forwarded_header(sent)
             .or_else(|| self.config.forward_headers.keys().next().map(|name| &name.0));

@@ -21,21 +21,21 @@ pub fn check(
         "users connect their accounts in a browser, so this needs `auth.login`; on one machine, leave out `auth` and \
          `public_url` instead",
     )?;
+    own_key.require(
+        upstream.kind() != UpstreamKind::Rest || !upstream.url.is_empty(),
+        "add `url`, so that the OpenAPI file can't choose where users' credentials go",
+    )?;
     at.key("isolation").require(
         upstream.kind() == UpstreamKind::Rest || upstream.isolation() != Isolation::Shared,
         "one session or process can't act for several accounts; use `caller` or `session`",
     )?;
     match upstream.authorization_code() {
-        Some(oauth) => check_oauth(oauth, upstream, &at.key("credentials").key("authorization_code")),
+        Some(oauth) => check_oauth(oauth, &at.key("credentials").key("authorization_code")),
         None => Ok(()),
     }
 }
 
-fn check_oauth(
-    oauth: &AuthorizationCode,
-    upstream: &UpstreamConfig,
-    at: &ConfigCursor<'_>,
-) -> Result<(), ConfigError> {
+fn check_oauth(oauth: &AuthorizationCode, at: &ConfigCursor<'_>) -> Result<(), ConfigError> {
     let names_token_endpoint = oauth.issuer.is_some() || oauth.token_url.is_some();
     at.key("client_id")
         .require(oauth.client_id.as_ref().is_none_or(|id| !id.is_empty()), "the id is empty")?;
@@ -58,10 +58,7 @@ fn check_oauth(
         !has_both_endpoints || oauth.issuer.is_some() || oauth.client_id.is_some(),
         "add the `client_id` of an application that you have registered there",
     )?;
-    at.require(
-        !upstream.url.is_empty() || has_both_endpoints || oauth.issuer.is_some(),
-        "with no `url` to ask, it needs `issuer`, or `authorization_url` and `token_url`",
-    )?;
+
     at.key("issuer").require(
         oauth.issuer.as_ref().is_none_or(|issuer| {
             issuer.parse().is_ok_and(|url| is_confidential(&url)) && !issuer.contains("/.well-known/")

@@ -108,9 +108,9 @@ fn outcome_message(outcome: &AccountOutcome, is_complete: bool, has_row: bool) -
             }
             "connected" | "saved" if has_row => confirmation("That is saved. One step is left, below."),
             "revoked" if !has_row => confirmation("You are disconnected."),
-            "deleted" if !has_row => confirmation(
-                "You are disconnected. The gateway could not revoke its access at the service, so end that there too.",
-            ),
+            "deleted" if !has_row => html! { p.callout.warn role="status" {
+                "You are disconnected. The gateway could not revoke its access at the service, so end that there too."
+            } },
             _ => html! {},
         },
         AccountOutcome::None | AccountOutcome::Invalid(_) => html! {},

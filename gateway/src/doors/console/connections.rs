@@ -31,10 +31,10 @@ pub async fn show(viewer: Viewer, RawQuery(query): RawQuery) -> ConsoleResult {
     };
     let accounts = accounts_panel(&viewer).await?;
     let content = html! {
-            @if query.as_deref() == Some("done=revoked") { (confirmation("That client is signed out.")) }
-                    (accounts)
-    (panel("Signed-in clients", "Revoke any that you don't know or no longer use. It stops working within seconds.", clients))
-        };
+        @if query.as_deref() == Some("done=revoked") { (confirmation("That client is signed out.")) }
+        (accounts)
+        (panel("Signed-in clients", "Revoke any that you don't know or no longer use. It stops working within seconds.", clients))
+    };
     Ok(CONNECTIONS.show(&viewer, StatusCode::OK, content))
 }
 

@@ -136,6 +136,9 @@ async fn poll_until_done(
                 Ok(Err(failure)) if failure.blame == Blame::Call && failure.limit != Some("max_buffered") => {
                     return Err(failure);
                 }
+                Ok(Err(failure)) if failure.code == Code::ConnectionRequired => {
+                    return Err(failure.after_earlier_request().blaming(Blame::Call));
+                }
                 Ok(Err(_)) | Err(_) => continue,
             };
         let token_was_new = std::mem::replace(&mut last_poll_invalidated_token, reply.token_invalidated);
@@ -156,7 +159,10 @@ async fn poll_until_done(
                 Ok(false) | Err(_) => {}
             },
             _ => {
-                let failure = reply.to_failure(rest_call, scope);
+                let mut failure = reply.to_failure(rest_call, scope);
+                if failure.code == Code::ConnectionRequired {
+                    failure = failure.after_earlier_request();
+                }
                 let first_line = failure.advice.lines().next().unwrap_or_default();
                 let advice = format!("The job was created, but can't be read. {first_line}");
                 return Err(failure.advising(advice).blaming(Blame::Call));

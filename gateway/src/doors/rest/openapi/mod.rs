@@ -21,7 +21,7 @@ const PROBLEMS: [(&str, &str, &str); 12] = [
     ("401", "Unauthenticated", "`unauthenticated`: the token or key is missing or not valid."),
     ("403", "Forbidden", "`denied` or `insufficient_scope`: this caller may not make this call."),
     ("404", "NotFound", "`not_found`: this caller has no such tool."),
-    ("409", "InputRequired", "`input_required`: the user must be asked, which takes an MCP client."),
+    ("409", "InputRequired", "`input_required`: the user must be asked, which takes an MCP client. `connection_required`: they must first connect their account, at `url`."),
     ("413", "RequestTooLarge", "The body is larger than the gateway accepts."),
     ("415", "NotJson", "The body must be `application/json`."),
     ("422", "ToolError", "The tool reported an error, which is under `result`, or its backend said no."),
