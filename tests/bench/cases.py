@@ -36,6 +36,7 @@ CASES = [
     Case("one-connection", calls.round_trip, has_size=False),
     Case("10k-tools-and-callers", calls.crowded),
     Case("10k-signed-in-users", credentials.issued, has_size=False),
+    Case("10k-connected-users", credentials.stored, has_size=False),
     Case("list-1k-tools", discovery.list_cost),
     Case("search-10k-tools", discovery.search_cost),
     Case("start-up", footprint.start_up),

@@ -1,5 +1,6 @@
 // An OpenID Connect provider that is quick enough for thousands of sign-ins. It keeps no state, and checks nothing:
-// a browser is signed in as the claims in its `account` cookie, which is JSON in base64url.
+// a browser is signed in as the claims in its `account` cookie, which is JSON in base64url. It also serves as
+// an upstream's authorization server.
 import { generateKeyPairSync, randomUUID, sign } from 'node:crypto';
 import { createServer } from 'node:http';
 import { text } from 'node:stream/consumers';
@@ -17,6 +18,7 @@ function metadata() {
     issuer: issuer(),
     authorization_endpoint: `${issuer()}/authorize`,
     token_endpoint: `${issuer()}/token`,
+    registration_endpoint: `${issuer()}/register`,
     jwks_uri: `${issuer()}/jwks`,
     scopes_supported: ['openid', 'email', 'profile', 'offline_access'],
   };
@@ -51,6 +53,9 @@ const server = createServer(async (request, response) => {
       return reply(metadata());
     case '/jwks':
       return reply({ keys: [{ ...publicKey.export({ format: 'jwk' }), ...keyHeader }] });
+    case '/register':
+      response.statusCode = 201;
+      return reply({ ...JSON.parse(await text(request)), client_id: randomUUID() });
     case '/authorize':
       return response.writeHead(303, { location: callbackUrl(url.searchParams, request.headers.cookie) }).end();
     case '/token':

@@ -94,3 +94,10 @@ def make_personal_key(browser: Browser, gateway: Server) -> str:
     if key is None:
         raise BenchError("the console showed no new key")
     return key[0]
+
+
+def connect_account(browser: Browser, gateway: Server, upstream_name: str) -> None:
+    """The browser must be signed in at the upstream's authorization server."""
+    page = browser.submit(browser.open(f"{gateway.origin}/console/connections/{upstream_name}"), "Connect")
+    if "You are connected" not in page.text:
+        raise BenchError(f"connecting an account ended at {page.url}, which did not confirm it")
