@@ -28,6 +28,7 @@ fn one_hosted_server_and_one_command_are_enough() {
     assert_eq!(gateway.client(MODERN).call("s__whoami", "{}").text(), "ann");
     assert_has(laptop.run(&["call", "s__whoami"]).ok(), "ann");
 
+    assert_has(laptop.run(&["check", "--connect"]).ok(), "your connection works");
     assert_has(laptop.run(&["disconnect", "s"]).ok(), "Disconnected from s.");
     assert_eq!(service.state().live_grants(), 0);
     eventually("the gateway to know", || {
@@ -103,4 +104,35 @@ fn an_interrupted_command_does_not_lose_a_refresh() {
         parse(laptop.run(&["disconnect", "s", "--json"]).ok()),
         json!({"deleted": true, "revoked": true})
     );
+}
+
+#[test]
+fn a_wrong_secret_or_command_is_named() {
+    let child =
+        "command: sh, args: [-c, 'exit 1'], user_secrets: {token: {}}, env: {TOKEN: '{{ secrets.token }}'}";
+    let laptop = Setup::new(format!("upstreams: {{s: {{{child}}}}}"));
+    assert_has(laptop.run(&["check", "--connect"]).ok(), "trunkline connect s");
+    let command = Process::start(&mut laptop.command(&["connect", "s"]));
+    command.write_line("wrong-key");
+    command.wait().ok();
+    assert_has(laptop.run(&["check", "--connect"]).exits(1), "Run the command by hand");
+    assert_has(laptop.run(&["call", "s__echo"]).exits(1), "trunkline connect s");
+    assert_has(laptop.run(&["tools"]).stderr, "gave no lists");
+
+    let mistyped = Setup::new(format!("upstreams: {{s: {{{}}}}}", child.replace("sh,", "shh-missing,")));
+    assert_has(mistyped.run(&["check", "--connect"]).stderr, "`shh-missing` is not on this PATH");
+}
+
+#[test]
+fn likely_mistakes_in_the_config_are_told_their_fix() {
+    for (keys, fix) in [
+        ("url: 'http://127.0.0.1:1', oauth: true", "credentials: {authorization_code: {}}"),
+        ("url: 'http://127.0.0.1:1', authorization_code: {}", "credentials: {authorization_code: {}}"),
+        ("command: sh, credentials: {authorization_code: {}}", "`user_secrets`"),
+        ("command: sh, user_secrets: {token: Your key}", "{description: Your API key}"),
+        ("command: sh, user_secrets: {token: {}}, env: {T: '${{ secrets.token }}'}", "with no `$`"),
+        ("command: sh, user_secrets: {token: {}}, env: {T: '${secrets.token}'}", "with no `$`"),
+    ] {
+        assert_has(Setup::new(format!("upstreams: {{s: {{{keys}}}}}")).run(&["check"]).exits(2), fix);
+    }
 }

@@ -30,6 +30,14 @@ fn a_secret_is_checked_kept_as_text_and_never_shown_again(database: Database) {
         assert_lacks(text, "-private");
     }
     Person::new(&company, "bob").call(last(&company), "s__whoami").fails("connection_required");
+
+    assert_lacks(&ann.browser.open(PAGE).text, "has refused");
+    server.tool("whoami", |call| call.out.status(401));
+    for gateway in &company.gateways {
+        ann.call(gateway, "s__whoami").fails("connection_required");
+    }
+    assert_has(&ann.browser.open(PAGE).text, "has refused");
+    assert_lacks(&ann.press("Save", &[("token", "key-new")]).text, "has refused");
 }
 
 fn a_child_starts_only_with_its_users_secret_and_restarts_when_that_changes(database: Database) {

@@ -23,7 +23,7 @@ fn keep_calling(
         let request = Client::new(url, MODERN)
             .token(&person.token)
             .post_call("s__whoami", json!({"sent_by": person.name}));
-        if round % 5 == 0 {
+        if round.is_multiple_of(5) {
             // Giving up after a few milliseconds lands the cancellation before, in or after a refresh.
             let patience = std::time::Duration::from_millis(1 + turn as u64 % 20);
             let _ = block_on(async { request.timeout(patience).send().await });

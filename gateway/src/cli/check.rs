@@ -48,6 +48,7 @@ pub async fn run(arguments: &Arguments, connect: bool) -> CommandResult {
     let mut warnings = config_warnings(&upstreams);
     let count = upstreams.runtime.config.upstreams.len();
     let mut reports = if connect {
+        check_connections::open_saved_connections(&upstreams)?;
         let routes = upstreams.runtime.routes.iter();
         let targets = routes.flat_map(|route| route.targets.iter().map(move |target| (route, target)));
         join_all(targets.map(|(route, target)| examine(&upstreams, route, target))).await
@@ -148,11 +149,14 @@ fn config_warnings(DirectUpstreams { runtime }: &DirectUpstreams) -> Vec<String>
 /// Connects to one target and fetches its lists. Where each caller has their own lists, it only probes.
 async fn examine(upstreams: &DirectUpstreams, route: &Route, target: &Target) -> TargetReport {
     let config = &route.config;
-    let mut warnings = Vec::new();
+    let mut warnings = Vec::from_iter(check_connections::missing_command_warning(config));
     let mut notes = Vec::new();
     let mut whole_catalog = None;
     let examining = async {
         if config.has_catalog_by_caller() || config.connects_users() && config.kind() != UpstreamKind::Rest {
+            if let Some(tried) = check_connections::try_saved_connection(route, target).await {
+                return tried;
+            }
             if target.upstream.has_probe() {
                 direct_upstreams::with_timeout(route, target.upstream.probe()).await?;
             }
@@ -181,9 +185,9 @@ async fn examine(upstreams: &DirectUpstreams, route: &Route, target: &Target) ->
     let is_refused = examined.as_ref().is_err_and(|failure| failure.status == Some(401));
     let examined = examined.map_err(|failure| diagnose(&failure, config.kind()));
     let examined = match (examined, &route.outbound.connections) {
-        (Ok(detail), Some(connections)) => check_connections::examine(connections, &upstreams.own_url())
-            .await
-            .map(|how| format!("{detail}; {how}")),
+        (Ok(detail), Some(connections)) => {
+            check_connections::examine(upstreams, connections).await.map(|how| format!("{detail}; {how}"))
+        }
         (examined, _) => examined,
     };
     let ok = examined.is_ok();

@@ -1,14 +1,23 @@
 //! What `check --connect` says of upstreams that sign each user in.
 
-use super::direct_upstreams::DirectUpstreams;
+use std::sync::Arc;
+
+use super::direct_upstreams::{self, DirectUpstreams};
+use crate::call::{Caller, Failure};
 use crate::config::{AuthorizationCode, Registration, UpstreamConfig, UpstreamKind};
 use crate::connections::{UserConnections, discovery, flow, registration};
+use crate::routing::{Route, Target};
+use crate::store::{StoreError, StoreLocation};
 use crate::telemetry::escape_invisible;
 use crate::wire::json::Json;
 
 /// Says how users will connect, or why they can't. It registers nothing.
-pub async fn examine(connections: &UserConnections, own_url: &str) -> Result<String, String> {
-    let page = format!("users connect at {own_url}{}", connections.page_path());
+pub async fn examine(upstreams: &DirectUpstreams, connections: &UserConnections) -> Result<String, String> {
+    let own_url = &upstreams.own_url();
+    let page = match upstreams.runtime.config.login() {
+        Some(_) => format!("users connect at {own_url}{}", connections.page_path()),
+        None => format!("you connect with `trunkline connect {}`", connections.config.name),
+    };
     let (Some(settings), Some(authority)) =
         (connections.config.authorization_code(), flow::authority_of(connections).await)
     else {
@@ -25,6 +34,32 @@ pub async fn examine(connections: &UserConnections, own_url: &str) -> Result<Str
             format!("{page}, and the service must be able to fetch the gateway's metadata document")
         }
     })
+}
+
+/// Opens the store of a gateway with one user, if they have connected anything yet. `check` itself makes no store.
+pub fn open_saved_connections(upstreams: &DirectUpstreams) -> Result<(), StoreError> {
+    let config = &upstreams.runtime.config;
+    let has_file = matches!(StoreLocation::of(config), Ok(StoreLocation::Sqlite(path)) if path.exists());
+    let has_own_accounts =
+        config.login().is_none() && config.upstreams.values().any(|upstream| upstream.connects_users());
+    if has_file && has_own_accounts { upstreams.open_connections() } else { Ok(()) }
+}
+
+/// Lists an MCP server with the one user's saved connection. `None` if they have none.
+pub async fn try_saved_connection(route: &Route, target: &Target) -> Option<Result<String, Failure>> {
+    let caller = Arc::new(Caller::anonymous());
+    route.outbound.connections.as_ref()?.account(&caller).await.ok()?;
+    let listed = direct_upstreams::list(route, target, Some(&caller)).await;
+    Some(listed.map(|_| "your connection works".into()))
+}
+
+/// A child that needs a user's secret can't be started to see whether its command exists.
+pub fn missing_command_warning(upstream: &UpstreamConfig) -> Option<String> {
+    let command =
+        upstream.command.as_ref().filter(|command| !command.contains('/') && upstream.connects_users())?;
+    let is_found =
+        std::env::split_paths(&std::env::var_os("PATH")?).any(|folder| folder.join(command).is_file());
+    (!is_found).then(|| format!("the command `{command}` is not on this PATH"))
 }
 
 /// The lines to add to an upstream that offers OAuth, and that has no credentials or has had them refused.

@@ -56,7 +56,9 @@ pub async fn connect(arguments: &Arguments, options: &ConnectArgs) -> CommandRes
             options.port,
         ) {
             (Ok(listener), _) => Ok(listener),
-            (Err(error), Some(_)) => Err(error),
+            (Err(error), Some(port)) => {
+                return Err(CliError::Failed(format!("can't listen on port {port}: {error}")));
+            }
             (Err(_), None) => {
                 let page = format!("{}{}", upstreams.own_url(), connections.page_path());
                 output::note(&format!(
@@ -119,7 +121,8 @@ fn read_unseen(prompt: &str) -> std::io::Result<String> {
 
 pub async fn disconnect(arguments: &Arguments, name: &str) -> CommandResult {
     let upstreams = DirectUpstreams::new(arguments.load()?)?;
-    let removal = removal::disconnect(open(&upstreams, name)?, &Caller::anonymous().id).await?;
+    let connections = open(&upstreams, name)?;
+    let removal = removal::disconnect(connections, &Caller::anonymous().id).await?;
     let as_json = json!({"deleted": !matches!(removal, Removal::NothingToRemove), "revoked": matches!(removal, Removal::Revoked)});
     output::report(
         arguments.json,
@@ -127,6 +130,9 @@ pub async fn disconnect(arguments: &Arguments, name: &str) -> CommandResult {
         &match removal {
             Removal::NothingToRemove => format!("You are not connected to {name}."),
             Removal::Revoked => format!("Disconnected from {name}."),
+            Removal::DeletedOnly if connections.config.authorization_code().is_none() => format!(
+                "Disconnected from {name}. What you entered is deleted here, and works until you end it at the service."
+            ),
             Removal::DeletedOnly => format!(
                 "Disconnected from {name}. Its access could not be revoked there, so end that at the service too."
             ),

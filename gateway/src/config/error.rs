@@ -121,6 +121,7 @@ impl serde::de::Error for ConfigError {
             "f64" => "a number".into(),
             "a boolean" => "true or false".into(),
             text if text.starts_with("a nonzero") => "a whole number, 1 or more".into(),
+            "struct UserSecret" => "a map, such as {description: Your API key}".into(),
             text if text.starts_with("struct ") => "a map of keys".into(),
             text => text.to_owned(),
         };
@@ -132,7 +133,12 @@ impl serde::de::Error for ConfigError {
     }
 
     fn unknown_field(key: &str, known: &'static [&'static str]) -> ConfigError {
+        let means_oauth =
+            matches!(key, "oauth" | "auth" | "authorization_code") && known.contains(&"user_secrets");
         let hint = match did_you_mean(key, known.iter().copied()) {
+            _ if means_oauth => {
+                "; for each user to sign in there, write `credentials: {authorization_code: {}}`".into()
+            }
             hint if hint.is_empty() => format!("; the keys here are {}", known.join(", ")),
             hint => hint,
         };

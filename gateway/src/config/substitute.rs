@@ -69,6 +69,9 @@ fn look_up(
     }
     let (name, default) =
         reference.split_once(":-").map_or((reference, None), |(name, rest)| (name, Some(rest)));
+    if name.trim_start_matches(['{', ' ']).starts_with("secrets.") {
+        return Err("a user's secret is written {{ secrets.NAME }}, with no `$`".into());
+    }
     if name.is_empty() || !name.chars().all(|character| character.is_ascii_alphanumeric() || character == '_')
     {
         return Err(format!(

@@ -24,6 +24,8 @@ pub struct ConnectionSlot {
     pub is_stale: AtomicBool,
     pub was_loaded: AtomicBool,
     pub renewals: Mutex<RenewalHistory>,
+    /// The key of the last account to which the upstream answered 401.
+    pub refused_key: Mutex<Option<Arc<str>>>,
     /// Held while the row is read, so that an older reading never replaces a newer one.
     loading: tokio::sync::Mutex<()>,
 }
@@ -71,6 +73,7 @@ impl ConnectionSlot {
             is_stale: true.into(),
             was_loaded: false.into(),
             renewals: Mutex::default(),
+            refused_key: Mutex::default(),
             loading: tokio::sync::Mutex::default(),
         }
     }

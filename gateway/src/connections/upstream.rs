@@ -198,6 +198,7 @@ impl UserConnections {
         {
             latest.is_refused.store(true, Relaxed);
         }
+        *account.slot.refused_key.lock() = Some(account.key().clone());
         self.refused(account).blaming(if self.oauth.is_some() { Blame::Stale } else { Blame::Refusal })
     }
 
@@ -248,7 +249,7 @@ impl UserConnections {
     fn refused(&self, account: &UserAccount) -> Failure {
         let mut failure = self.required(
             Some(account),
-            &format!("The service `{}` no longer accepts your connection", self.config.name),
+            &format!("The service `{}` does not accept your connection", self.config.name),
         );
         failure.status = Some(401);
         failure
@@ -262,13 +263,38 @@ impl UserConnections {
         }
     }
 
-    /// `insufficient` is the account that the user has, if it won't do.
-    fn required(&self, insufficient: Option<&UserAccount>, why: &str) -> Failure {
+    /// The page's address, if there is one, and what to ask the user to do.
+    fn way_to_connect(&self) -> (Option<String>, String) {
         let url = self.hub.own_url().map(|own_url| format!("{own_url}{}", self.page_path()));
         let step = match &url {
             Some(url) => format!("open {url} and connect it there"),
             None => format!("run `trunkline connect {}` in a terminal", self.config.name),
         };
+        (url, step)
+    }
+
+    /// Restates the failure to start one user's child. It may have exited for their secret, which says nothing of the
+    /// other users' children.
+    pub fn child_failed(&self, failure: Failure) -> Failure {
+        let advice = format!(
+            "The server `{}` did not start, and nothing was run. If the secret that the user saved for it may be wrong, ask them to {}.",
+            self.config.name,
+            self.way_to_connect().1
+        );
+        failure.advising(advice).blaming(Blame::Refusal)
+    }
+
+    /// Whether this replica has seen the service answer 401 to the secrets that the caller has saved.
+    pub fn has_refused_secrets(&self, caller: &Caller) -> bool {
+        self.oauth.is_none()
+            && self
+                .known_account(caller)
+                .is_some_and(|account| account.slot.refused_key.lock().as_ref() == Some(account.key()))
+    }
+
+    /// `insufficient` is the account that the user has, if it won't do.
+    fn required(&self, insufficient: Option<&UserAccount>, why: &str) -> Failure {
+        let (url, step) = self.way_to_connect();
         let advice = format!("{why}, so nothing was run. Ask the user to {step}, and then call again.");
         let mut failure =
             Failure::new(Code::ConnectionRequired, advice).blaming(Blame::Refusal).with_fault(Fault::Caller);

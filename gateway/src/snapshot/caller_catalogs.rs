@@ -12,8 +12,9 @@ use tokio::time::timeout;
 use super::build::Snapshot;
 use super::caller_catalog::CallerCatalog;
 use super::current::{SnapshotEvent, Snapshots};
-use crate::call::{Blame, Failure, Request};
+use crate::call::{Blame, Code, Failure, Request};
 use crate::catalog::{Listing, RouteId};
+use crate::config::UpstreamKind;
 use crate::memory;
 use crate::net::offload::{self, Offloadable};
 use crate::routing::{HealthState, Route};
@@ -248,8 +249,8 @@ async fn list(snapshot: &Snapshot, upstream: &str, identity: &Arc<Identity>) -> 
         (Some(account), Some(connections)) => connections.owns_account(account),
         (account, _) => account.is_none(),
     };
-    let targets =
-        snapshot.routes().named(upstream).filter(is_own).into_iter().flat_map(|route| &route.targets);
+    let route = snapshot.routes().named(upstream).filter(is_own);
+    let targets = route.into_iter().flat_map(|route| &route.targets);
     for target in targets.filter(|target| target.health.state() != HealthState::Down || target.claim_trial())
     {
         match target.upstream.list_with_renewal(Some(identity)).await {
@@ -258,6 +259,17 @@ async fn list(snapshot: &Snapshot, upstream: &str, identity: &Arc<Identity>) -> 
             Err(lost) if lost.blame == Blame::Target => failure = Failure::unreachable(lost.reason()),
             Err(other) => failure = other,
         }
+    }
+    let of_children =
+        route.filter(|route| route.config.kind() == UpstreamKind::Stdio && failure.code == Code::Unavailable);
+    if let Some(connections) = of_children.and_then(|route| route.outbound.connections.as_ref()) {
+        tracing::warn!(
+            upstream,
+            caller = &*identity.caller.id,
+            "a user's own process gave no lists: {}",
+            failure.reason()
+        );
+        return Err(connections.child_failed(failure));
     }
     tracing::debug!(upstream, "a caller's lists can't be read: {}", failure.reason());
     Err(failure)

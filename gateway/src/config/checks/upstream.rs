@@ -50,8 +50,9 @@ pub fn check(
     if upstream.isolation() == Isolation::Shared
         && upstream.written_env.values().any(|text| names_caller(&text.0))
     {
-        let warning =
-            "all callers share this process, so a template is passed as plain text; set `isolation: caller`";
+        let reads_secrets = upstream.written_env.values().any(|text| text.0.contains("secrets."));
+        let fix = if reads_secrets { "declare `user_secrets`" } else { "set `isolation: caller`" };
+        let warning = format!("all callers share this process, so a template is passed as plain text; {fix}");
         warnings.push(at.key("env").error(warning).to_string());
     }
     if upstream.args.iter().any(|argument| names_caller(argument)) {
@@ -123,6 +124,12 @@ fn check_transport(upstream: &UpstreamConfig, at: &ConfigCursor<'_>) -> Result<(
             .require(upstream.health.path.is_none(), "this key needs `type: rest`")?;
     }
     if kind == UpstreamKind::Stdio {
+        if upstream.url.is_empty() {
+            refuse_keys(
+                &["credentials"],
+                "this key is for upstreams reached over HTTP; a `command` gets its key in `env`, or each user's from `user_secrets`",
+            )?;
+        }
         refuse_keys(
             &HTTP_KEYS,
             "this key is for upstreams reached over HTTP; keep either `command` or `url`",

@@ -53,7 +53,11 @@ pub async fn account_page(
     let has_tokens = usable.is_some_and(|record| record.tokens.is_some());
     let content = html! {
         (outcome_message(&outcome, usable.is_some_and(|record| connections.is_complete(record)), record.is_some()))
+                @if connections.has_refused_secrets(&viewer.account_holder()) {
+            p.callout.warn role="status" { "The service has refused a call made with what you saved. Check it, and enter it again." }
+        }
         section.panel {
+
             header { h2 { (foreign_text(&config.name)) " " (status_tag(connections, record.as_ref())) }
                 p.quiet.small { "Connect once, and all your clients can use it as you. The gateway keeps what you give it, and never hands that to a client." } }
             div.body { dl.facts {

@@ -11,7 +11,7 @@ use super::exchange::{self, McpRequest};
 use super::pending_requests::PendingRequest;
 use super::sending::{self, NOTIFY_TIMEOUT};
 use super::{listing, session_checks, shutdown};
-use crate::call::{Blame, CallResult, Code, Failure, Outcome, Ran};
+use crate::call::{CallResult, Code, Failure, Outcome, Ran};
 use crate::config::{Isolation, UpstreamKind};
 use crate::upstreams::{AttemptState, Identity, UpstreamCall};
 use crate::wire::json::{Json, Object};
@@ -29,12 +29,11 @@ pub async fn send(pool: &ConnectionPool, call: UpstreamCall<'_>, attempt_state: 
     let headers = pool.server.outbound.headers_for(&identity, call).await?;
     let handle = pool.get_or_add(&identity, ConnectionUse::Call(call.request))?;
     handle.owner.record_use(identity.clone(), Some(call.request));
-    let connection = handle.connect().await.map_err(|failure| {
-        // A child may exit at once for one user's wrong secret, which says nothing of the other users' children.
-        if identity.account.is_some() && pool.server.config().kind() == UpstreamKind::Stdio {
-            return failure.blaming(Blame::Refusal);
+    let connection = handle.connect().await.map_err(|failure| match &pool.server.outbound.connections {
+        Some(connections) if pool.server.config().kind() == UpstreamKind::Stdio => {
+            connections.child_failed(failure)
         }
-        session_checks::explain_refusal(pool, &handle, failure)
+        _ => session_checks::explain_refusal(pool, &handle, failure),
     })?;
     if identity.account.is_some() {
         pool.note_connected_user(&identity, &connection);
