@@ -13,6 +13,8 @@ use super::rows::{self, ConnectionRecord};
 use crate::call::Failure;
 use crate::expr::Data;
 use crate::store::{Store, StoreError};
+use crate::telemetry::now_ms;
+use crate::util::crypto::sha256;
 use crate::wire::json::Json;
 
 pub struct ConnectionSlot {
@@ -42,11 +44,17 @@ pub struct LoadedConnection {
     pub record: ConnectionRecord,
     /// The account and the caller's id, as `Identity::key` has them.
     pub key: Arc<str>,
+    /// `digest_of(&record.addresses)`, which a call compares without following a pointer.
+    pub addresses_digest: [u8; 32],
     pub authorization: Option<HeaderValue>,
     /// `secrets` in templates.
     pub secrets: Data,
     /// The upstream has answered 401 to `authorization`.
     pub is_refused: AtomicBool,
+}
+
+pub fn digest_of(addresses: &[String]) -> [u8; 32] {
+    sha256(Json::of(&addresses).bytes())
 }
 
 impl LoadedConnection {
@@ -56,6 +64,7 @@ impl LoadedConnection {
         authorization.iter_mut().for_each(|value| value.set_sensitive(true));
         Arc::new(LoadedConnection {
             key: format!("{}\n{}", record.account, record.caller_id).into(),
+            addresses_digest: digest_of(&record.addresses),
             authorization,
             secrets: Data::new(Json::of(&record.secrets)),
             is_refused: false.into(),
@@ -112,6 +121,14 @@ pub struct UserAccount {
 }
 
 impl UserAccount {
+    /// The value of `Authorization`, if it needs no renewal. It spares most calls `UserConnections::authorization`.
+    pub fn fresh_authorization(&self) -> Option<HeaderValue> {
+        let current = self.slot.current.load();
+        let loaded = current.as_ref().filter(|loaded| Arc::ptr_eq(loaded, &self.loaded))?;
+        let is_fresh = now_ms() < loaded.record.tokens.as_ref()?.renew_at && !loaded.is_refused.load(SeqCst);
+        loaded.authorization.as_ref().filter(|_| is_fresh).cloned()
+    }
+
     pub fn key(&self) -> &Arc<str> {
         &self.loaded.key
     }

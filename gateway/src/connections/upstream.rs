@@ -11,7 +11,7 @@ use super::hub::{ConnectionHub, Slots, Visibility};
 use super::oauth::UpstreamOAuth;
 use super::renewal::{self};
 use super::rows::{ConnectionRecord, StoredConnection};
-use super::slot::{ConnectionSlot, UserAccount};
+use super::slot::{ConnectionSlot, UserAccount, digest_of};
 use crate::auth::login::label_of;
 use crate::auth::protected_resource::challenge_param;
 use crate::call::{Blame, Caller, Code, ConnectionNeed, Failure, Fault};
@@ -33,6 +33,7 @@ pub struct UserConnections {
     slots: Arc<Slots>,
     /// See `ConnectionRecord::addresses`.
     pub(super) addresses: Vec<String>,
+    addresses_digest: [u8; 32],
 }
 
 impl UserConnections {
@@ -57,6 +58,7 @@ impl UserConnections {
                 .transpose()?
                 .map(Arc::new),
             slots: hub.slots_of(&config.name),
+            addresses_digest: digest_of(&addresses),
             addresses,
         }))
     }
@@ -89,13 +91,19 @@ impl UserConnections {
 
     /// Whether the record has all that a request needs.
     pub fn is_complete(&self, record: &ConnectionRecord) -> bool {
-        self.owns(record)
-            && (self.oauth.is_none() || record.tokens.is_some())
+        self.owns(record) && self.has_credentials(record)
+    }
+
+    fn has_credentials(&self, record: &ConnectionRecord) -> bool {
+        (self.oauth.is_none() || record.tokens.is_some())
             && self.config.user_secrets.keys().all(|name| record.secrets.contains_key(name))
     }
 
     fn account_in(&self, slot: Arc<ConnectionSlot>) -> Option<UserAccount> {
-        let loaded = slot.current.load_full().filter(|loaded| self.is_complete(&loaded.record))?;
+        let loaded = slot.current.load_full().filter(|loaded| {
+            (loaded.addresses_digest == self.addresses_digest || self.owns(&loaded.record))
+                && self.has_credentials(&loaded.record)
+        })?;
         Some(UserAccount { slot, loaded })
     }
 

@@ -138,6 +138,12 @@ impl Outbound {
             self.header_templates.is_empty() && identity.forwarded.is_empty() && self.credentials.is_none();
         let mut headers = if are_all_fixed && self.connections.is_none() {
             self.fixed_headers.clone()
+        } else if are_all_fixed
+            && let Some(token) = identity.account.as_ref().and_then(UserAccount::fresh_authorization)
+        {
+            let mut headers = self.fixed_headers.clone();
+            headers.insert(AUTHORIZATION, token);
+            headers
         } else {
             Box::pin(async {
                 self.headers(Some(identity), CallVariables::new(call, self.header_variables).scope()).await
