@@ -30,7 +30,7 @@ pub async fn ask(call: &mut ResolvedCall<'_>, rule: &Rule, record: &mut Record) 
         return Err(Failure::new(Code::Denied, advice));
     }
     if Box::pin(call.context.has_sign_in_changed()).await {
-        let advice = "Your key or sign-in was changed or revoked while the user was deciding, so nothing was run. Call again.";
+        let advice = "Your API key or sign-in was changed or revoked while the user was deciding, so nothing was run. Call again.";
         return Err(Failure::new(Code::Denied, advice));
     }
     call.was_confirmed = true;
