@@ -112,7 +112,7 @@ fn a_reload_while_an_upstreams_question_is_open_keeps_the_answer_from_it() {
             |_| {
                 reload(&gateway, denying("{deny: a__ask, when_args: has(args.method)}"));
                 if client_revision == LEGACY && server_revision == LEGACY {
-                    eventually("the call to be cancelled", || server.cancellations() == 1);
+                    server.wait_received("notifications/cancelled");
                 }
                 accept("the-answer")
             },
