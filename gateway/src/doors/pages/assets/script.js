@@ -1,5 +1,4 @@
 // Conveniences only: every page works without this script.
-/* global confirm, document, navigator */
 
 for (const button of document.querySelectorAll('button.copy')) {
   // A browser offers the clipboard only on HTTPS and on loopback.
