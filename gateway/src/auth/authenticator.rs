@@ -56,7 +56,7 @@ impl Authenticator {
         }
         let under = |key: &'static str| move |why: String| ConfigError::new(why).under(key).under("auth");
         let introspector = auth.introspection.as_ref().map(|it| Introspector::new(it, &auth.scope_implies));
-        let audience = settings.public_url.as_ref().map(|url| url.redacted().trim_end_matches('/').into());
+        let audience = settings.public_base_url();
         let previous_login = previous.and_then(|previous| previous.login.as_deref());
         let login =
             auth.login.as_ref().map(|it| Login::new(auth, it, audience.unwrap_or_default(), previous_login));

@@ -40,8 +40,7 @@ pub async fn examine(upstreams: &DirectUpstreams, connections: &UserConnections)
 pub fn open_saved_connections(upstreams: &DirectUpstreams) -> Result<(), StoreError> {
     let config = &upstreams.runtime.config;
     let has_file = matches!(StoreLocation::of(config), Ok(StoreLocation::Sqlite(path)) if path.exists());
-    let has_own_accounts =
-        config.login().is_none() && config.upstreams.values().any(|upstream| upstream.connects_users());
+    let has_own_accounts = config.login().is_none() && config.connects_users();
     if has_file && has_own_accounts { upstreams.open_connections() } else { Ok(()) }
 }
 

@@ -8,9 +8,8 @@ use serde_json::json;
 use super::arguments::{Arguments, ConnectArgs};
 use super::direct_upstreams::DirectUpstreams;
 use super::error::{CliError, CommandResult};
-use super::login::{CallbackListener, open_browser};
+use super::login::CallbackListener;
 use super::output;
-use crate::auth::login::flow::FLOW_LIFETIME;
 use crate::call::Caller;
 use crate::connections::removal::{self, Removal};
 use crate::connections::{ConnectError, UserConnections, flow, rows, secrets};
@@ -87,12 +86,7 @@ async fn sign_in(
 ) -> CommandResult {
     let callback = connections.oauth_url(&listener.origin, "callback");
     let (address, state) = flow::begin(connections, caller, &callback).await?;
-    output::note(&format!("Sign in at this address, in a browser on this computer:\n\n{address}\n"));
-    if !no_browser {
-        open_browser(&address);
-    }
-    let answer = tokio::time::timeout(FLOW_LIFETIME, listener.wait(&state)).await.ok().flatten();
-    let answer = answer.ok_or_else(|| CliError::Failed("nobody signed in within 10 minutes".into()))?;
+    let answer = listener.send_user_to(&address, &state, no_browser).await.map_err(CliError::Failed)?;
     Ok(flow::finish(connections, caller, &answer).await?)
 }
 

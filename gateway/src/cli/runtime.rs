@@ -15,7 +15,8 @@ pub fn on_one_worker(command: impl Future<Output = CommandResult>) -> CommandRes
     let result = workers.run(Box::pin(async {
         let result = tokio::select! {
             result = command => result,
-            Ok(()) = tokio::signal::ctrl_c() => Err(CliError::Failed("interrupted; a call that was sent may have run".into())), };
+            Ok(()) = tokio::signal::ctrl_c() => Err(CliError::Failed("interrupted; a call that was sent may have run".into())),
+        };
 connections::wait_until_saved().await;
 result
     }));

@@ -98,6 +98,11 @@ impl Settings {
         })
     }
 
+    /// `public_url`, with no trailing slash.
+    pub fn public_base_url(&self) -> Option<String> {
+        self.public_url.as_ref().map(|url| url.redacted().trim_end_matches('/').into())
+    }
+
     pub fn login(&self) -> Option<&LoginConfig> {
         self.auth_config()?.login.as_ref()
     }

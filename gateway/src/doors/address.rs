@@ -37,8 +37,8 @@ impl ListenerAddress {
     /// The gateway's URL as the sender of `headers` knows it, with no trailing slash.
     pub(super) fn base_url(self, settings: &Settings, headers: &HeaderMap) -> String {
         let host = headers.get(HOST).and_then(|host| host.to_str().ok()?.parse::<Authority>().ok());
-        match (&settings.public_url, host) {
-            (Some(url), _) => url.redacted().trim_end_matches('/').into(),
+        match (settings.public_base_url(), host) {
+            (Some(url), _) => url,
             (None, Some(host)) => format!("{}://{host}", self.scheme()),
             (None, None) => self.url(),
         }

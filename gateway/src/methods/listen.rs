@@ -192,16 +192,7 @@ impl ListenStream {
     }
 
     async fn is_revoked(&self) -> bool {
-        let Request { caller, client, .. } = &*self.request;
-        caller.is_revocable
-            && !self
-                .services
-                .snapshots
-                .current()
-                .runtime
-                .authenticator
-                .is_still_valid(caller, &client.headers)
-                .await
+        self.request.caller.is_revocable && !self.services.snapshots.still_signs_in(&self.request).await
     }
 
     /// The stream's request under the current snapshot.

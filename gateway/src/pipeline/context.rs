@@ -97,15 +97,7 @@ impl CallContext {
         let is_unexpired = caller.expires.is_none_or(|expires| SystemTime::now() < expires);
         let can_change = caller.token.is_none() || (caller.is_revocable && is_unexpired);
         let must_check = caller.signed_in && can_change && !client.headers.is_empty();
-        must_check
-            && !self
-                .services
-                .snapshots
-                .current()
-                .runtime
-                .authenticator
-                .is_still_valid(caller, &client.headers)
-                .await
+        must_check && !self.services.snapshots.still_signs_in(&self.request).await
     }
 
     /// During start-up, waits for the upstreams that are still connecting.

@@ -197,9 +197,7 @@ pub fn activate(runtime: &RuntimeConfig, previous: Option<&RuntimeConfig>, worke
     let _on_worker = worker.enter();
     memory::set_limits(runtime.config.limits.max_buffered.0, runtime.config.limits.max_result.0);
     runtime.authenticator.start();
-    let public_url =
-        runtime.config.public_url.as_ref().map(|url| url.redacted().trim_end_matches('/').to_owned());
-    runtime.connections.public_url.store(public_url.map(Arc::new));
+    runtime.connections.public_url.store(runtime.config.public_base_url().map(Arc::new));
     runtime.routes.start();
     let already_logged: HashSet<_> = previous.into_iter().flat_map(RuntimeConfig::warnings).collect();
     for (upstream, warning) in runtime.warnings().filter(|warning| !already_logged.contains(warning)) {

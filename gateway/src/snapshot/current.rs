@@ -8,6 +8,7 @@ use arc_swap::ArcSwap;
 use tokio::sync::broadcast;
 
 use super::build::Snapshot;
+use crate::call::Request;
 
 /// A subscriber that falls more than this many events behind gets `Lagged`, and must assume that anything has changed.
 const CHANGE_QUEUE_LEN: usize = 64;
@@ -61,6 +62,11 @@ impl Snapshots {
     pub fn announce(&self, change: SnapshotEvent) {
         // Sending fails only if nobody listens.
         let _ = self.changes.send(change);
+    }
+
+    /// Whether the request's headers sign in its caller, with the same claims, under the present config.
+    pub async fn still_signs_in(&self, request: &Request) -> bool {
+        self.current().runtime.authenticator.is_still_valid(&request.caller, &request.client.headers).await
     }
 
     pub fn subscribe(&self) -> broadcast::Receiver<SnapshotEvent> {

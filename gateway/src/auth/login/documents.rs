@@ -125,8 +125,7 @@ impl ClientDocuments {
             })?;
         let json = Json::parse(body).map_err(|_| "Its metadata document is not JSON.")?;
         let document = Arc::new(read(&json, url.as_str(), lifetime(&headers))?);
-        self.documents.remove(url.as_str());
-        self.documents.get_or_add(url.into(), MAX_DOCUMENTS, || document.clone());
+        self.documents.replace(url.into(), MAX_DOCUMENTS, document.clone());
         Ok(document)
     }
 }

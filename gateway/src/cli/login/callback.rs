@@ -1,5 +1,7 @@
 //! The loopback listener to which the browser brings the code (RFC 8252).
 
+use std::process::{Command, Stdio};
+
 use axum::Router;
 use axum::extract::RawQuery;
 use axum::response::Html;
@@ -10,8 +12,11 @@ use maud::{DOCTYPE, html};
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
+use url::Url;
 
 use crate::auth::login::FormParams;
+use crate::auth::login::flow::FLOW_LIFETIME;
+use crate::cli::output;
 
 pub struct CallbackListener {
     listener: TcpListener,
@@ -24,8 +29,23 @@ impl CallbackListener {
         Ok(CallbackListener { origin: format!("http://{}", listener.local_addr()?), listener })
     }
 
+    /// Has the user sign in at `address`, and gives the answer that their browser brings back.
+    pub async fn send_user_to(
+        self,
+        address: &Url,
+        state: &str,
+        no_browser: bool,
+    ) -> Result<FormParams, String> {
+        output::note(&format!("Sign in at this address, in a browser on this computer:\n\n{address}\n"));
+        if !no_browser {
+            open_browser(address);
+        }
+        let answer = tokio::time::timeout(FLOW_LIFETIME, self.wait(state)).await.ok().flatten();
+        answer.ok_or_else(|| "nobody signed in within 10 minutes".into())
+    }
+
     /// Waits for the request that has this `state`. Any program here can reach the port, so others are ignored.
-    pub async fn wait(self, state: &str) -> Option<FormParams> {
+    async fn wait(self, state: &str) -> Option<FormParams> {
         let (sender, mut answers) = mpsc::channel(1);
         let stop = CancellationToken::new();
         let (state, stopper) = (state.to_owned(), stop.clone());
@@ -64,4 +84,17 @@ fn page(status: StatusCode, text: &str) -> (StatusCode, [(http::HeaderName, &'st
         }
     };
     (status, [(CONNECTION, "close")], Html(page.into_string()))
+}
+
+/// The address has been printed, so a browser that doesn't start is no error.
+fn open_browser(address: &Url) {
+    let _ = match std::env::var_os("BROWSER").filter(|program| !program.is_empty()) {
+        Some(program) => Command::new(program)
+            .arg(address.as_str())
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .spawn()
+            .map(drop),
+        None => open::that_detached(address.as_str()),
+    };
 }

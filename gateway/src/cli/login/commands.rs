@@ -1,17 +1,13 @@
 //! The steps of `login` and `logout`.
 
-use std::process::{Command, Stdio};
-
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, StatusCode};
 use serde_json::json;
-use url::Url;
 
 use super::callback::CallbackListener;
 use super::saved::{SavedLogin, TokenKeeper};
 use crate::auth::discovery::MetadataOrder;
 use crate::auth::login::FormParams;
-use crate::auth::login::flow::FLOW_LIFETIME;
 use crate::auth::oauth_client::REQUEST_TIMEOUT;
 use crate::auth::{discovery, pkce, protected_resource};
 use crate::cli::arguments::LoginArgs;
@@ -121,12 +117,7 @@ async fn sign_in(
         ("code_challenge_method", "S256"),
     ];
     address.query_pairs_mut().extend_pairs(params.into_iter().filter(|(_, value)| !value.is_empty()));
-    output::note(&format!("Sign in at this address, in a browser on this computer:\n\n{address}\n"));
-    if !options.no_browser {
-        open_browser(&address);
-    }
-    let answer = tokio::time::timeout(FLOW_LIFETIME, listener.wait(&state)).await.ok().flatten();
-    let answer = answer.ok_or("nobody signed in within 10 minutes")?;
+    let answer = listener.send_user_to(&address, &state, options.no_browser).await?;
     let fields = [
         ("grant_type", "authorization_code"),
         ("code", code_in(&answer, &metadata)?),
@@ -165,19 +156,6 @@ fn code_in<'a>(answer: &'a FormParams, metadata: &Json) -> Result<&'a str, Strin
         let said = answer.only("error_description").or(answer.only("error")).unwrap_or("there is no code");
         excerpt(said.as_bytes(), 300)
     })
-}
-
-/// The address has been printed, so a browser that doesn't start is no error.
-pub fn open_browser(address: &Url) {
-    let _ = match std::env::var_os("BROWSER").filter(|program| !program.is_empty()) {
-        Some(program) => Command::new(program)
-            .arg(address.as_str())
-            .stdin(Stdio::null())
-            .stdout(Stdio::null())
-            .spawn()
-            .map(drop),
-        None => open::that_detached(address.as_str()),
-    };
 }
 
 pub async fn logout(url: &HttpUrl) -> CommandResult {

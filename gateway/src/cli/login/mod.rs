@@ -5,5 +5,5 @@ mod commands;
 mod saved;
 
 pub use callback::CallbackListener;
-pub use commands::{login, logout, open_browser};
+pub use commands::{login, logout};
 pub use saved::TokenKeeper;

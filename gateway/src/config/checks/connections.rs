@@ -1,7 +1,7 @@
 //! Checks of an upstream's `credentials.authorization_code` and `user_secrets`.
 
 use super::cursor::ConfigCursor;
-use super::sign_in::{check_params, is_confidential};
+use super::sign_in::{check_client_secret, check_params, is_confidential};
 use crate::config::{AuthorizationCode, ConfigError, Isolation, Settings, UpstreamConfig, UpstreamKind};
 use crate::expr::{Compile, Data, EvalError, SECRETS, Scope, Template};
 use crate::wire::json::Object;
@@ -39,18 +39,15 @@ fn check_oauth(oauth: &AuthorizationCode, at: &ConfigCursor<'_>) -> Result<(), C
     let names_token_endpoint = oauth.issuer.is_some() || oauth.token_url.is_some();
     at.key("client_id")
         .require(oauth.client_id.as_ref().is_none_or(|id| !id.is_empty()), "the id is empty")?;
-    if let Some(secret) = &oauth.client_secret {
+    if oauth.client_secret.is_some() {
         let at = at.key("client_secret");
         at.require(oauth.client_id.is_some(), "it needs its `client_id`")?;
         at.require(
             names_token_endpoint,
             "add `issuer` or `token_url`, so that the upstream can't choose where the secret goes",
         )?;
-        at.require(
-            !secret.expose().is_empty() && !secret.expose().contains(['\r', '\n']),
-            "it is empty, or holds a line break",
-        )?;
     }
+    check_client_secret(oauth.client_secret.as_ref(), at)?;
     at.key("authorization_url")
         .require(oauth.authorization_url.is_none() || names_token_endpoint, "add its `token_url`")?;
     let has_both_endpoints = oauth.authorization_url.is_some() && oauth.token_url.is_some();

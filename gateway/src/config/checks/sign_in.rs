@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use super::cursor::ConfigCursor;
 use crate::config::{
     ClaimMapping, ConfigError, HttpUrl, ISSUED_KEY_ISSUER, IntrospectionConfig, LoginConfig, ProviderKind,
-    Settings, parse_redirect_uri,
+    Secret, Settings, parse_redirect_uri,
 };
 
 /// The parameters that the gateway itself sends to the provider's sign-in page.
@@ -101,13 +101,7 @@ fn check_login(login: &LoginConfig, at: &ConfigCursor<'_>) -> Result<(), ConfigE
         !login.issuer().contains("/.well-known/"),
         "give the issuer itself, which ends before /.well-known",
     )?;
-    at.key("client_secret").require(
-        login
-            .client_secret
-            .as_ref()
-            .is_none_or(|secret| !secret.expose().is_empty() && !secret.expose().contains(['\r', '\n'])),
-        "it is empty, or holds a line break",
-    )?;
+    check_client_secret(login.client_secret.as_ref(), at)?;
     at.key("client_id")
         .require(!login.client_id.is_empty(), "give the id of the gateway's application at the provider")?;
     if login.when.is_none() {
@@ -146,6 +140,11 @@ fn check_login(login: &LoginConfig, at: &ConfigCursor<'_>) -> Result<(), ConfigE
         check_redirect_uris(&client.redirect_uris, &at)?;
     }
     Ok(())
+}
+
+pub fn check_client_secret(secret: Option<&Secret>, parent: &ConfigCursor<'_>) -> Result<(), ConfigError> {
+    let is_usable = |secret: &Secret| !secret.expose().is_empty() && !secret.expose().contains(['\r', '\n']);
+    parent.key("client_secret").require(secret.is_none_or(is_usable), "it is empty, or holds a line break")
 }
 
 pub fn check_params(params: &IndexMap<String, String>, parent: &ConfigCursor<'_>) -> Result<(), ConfigError> {
