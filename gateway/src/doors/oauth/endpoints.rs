@@ -1,29 +1,34 @@
 //! The routes that OAuth clients call: metadata, registration, tokens and revocation. They read no cookie, so any
 //! origin may call them.
 
+use std::sync::Arc;
+
 use axum::Router;
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
 use http::header::{AUTHORIZATION, CACHE_CONTROL, PRAGMA, RETRY_AFTER, WWW_AUTHENTICATE};
-use http::{HeaderMap, HeaderValue, StatusCode, Uri};
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, Uri};
 use percent_encoding::percent_decode_str;
 
-use crate::auth::accounts::grants;
+use crate::auth::accounts::{Accounts, grants};
 use crate::auth::login::{
     AuthorizationServer, FormParams, OAuthError, clients, registration, token_endpoint,
 };
 use crate::config::Registration;
 use crate::doors::pages::{Site, read_form, read_small_body};
 use crate::doors::refusal::Refusal;
-use crate::doors::response::json_response;
+use crate::doors::response::{json_response, response};
 use crate::doors::state::DoorState;
 use crate::doors::well_known::{RESOURCE_METADATA_PATH, door_path};
+use crate::net::client::JSON;
 use crate::telemetry::metrics::METRICS;
 use crate::wire::json::{Json, Object};
 
 const METADATA_PATH: &str = "/.well-known/oauth-authorization-server";
+const NO_CACHING: [(HeaderName, &str); 2] = [(CACHE_CONTROL, "no-store"), (PRAGMA, "no-cache")];
 
 /// Whether `endpoint_routes` or the resource metadata serves this path.
 pub fn is_endpoint_path(path: &str) -> bool {
@@ -78,13 +83,39 @@ async fn token(site: Site, body: Body) -> Result<Response, OAuthError> {
         .inc();
     let issued = issued?;
     site.snapshot.runtime.authenticator.preload(&issued.access_token).await;
-    // A worker is one thread, so this task runs only once the response has been written. If it never runs, the old
-    // refresh token stays usable.
-    let (id, generation) = (issued.grant.id, issued.grant.generation);
-    if generation > 1 && issued.grant.delivered_at == 0 {
-        tokio::spawn(async move { grants::mark_delivered(&server.accounts.store, &id, generation).await });
+    let (grant_id, generation) = (issued.grant.id, issued.grant.generation);
+    if generation <= 1 || issued.grant.delivered_at != 0 {
+        return Ok(uncached(StatusCode::OK, issued.response));
     }
-    Ok(uncached(StatusCode::OK, issued.response))
+    let json = issued.response.to_json();
+    let reply = RefreshReply { json, accounts: server.accounts, grant_id, generation };
+    Ok((NO_CACHING, response(StatusCode::OK, JSON, Bytes::from_owner(reply))).into_response())
+}
+
+/// The body of the reply to a refresh. The connection drops it once the socket has taken its bytes, and only then may
+/// the store say that it was delivered: after a crash before that, the old refresh token must stay usable.
+struct RefreshReply {
+    json: Json,
+    accounts: Arc<Accounts>,
+    grant_id: String,
+    generation: i64,
+}
+
+impl AsRef<[u8]> for RefreshReply {
+    fn as_ref(&self) -> &[u8] {
+        self.json.bytes()
+    }
+}
+
+impl Drop for RefreshReply {
+    fn drop(&mut self) {
+        let (accounts, generation) = (self.accounts.clone(), self.generation);
+        let grant_id = std::mem::take(&mut self.grant_id);
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            runtime
+                .spawn(async move { grants::mark_delivered(&accounts.store, &grant_id, generation).await });
+        }
+    }
 }
 
 async fn revoke(site: Site, body: Body) -> Result<Response, OAuthError> {
@@ -139,7 +170,7 @@ fn basic_credentials(headers: &HeaderMap) -> Option<(String, String)> {
 }
 
 fn uncached(status: StatusCode, body: Object) -> Response {
-    ([(CACHE_CONTROL, "no-store"), (PRAGMA, "no-cache")], json_response(status, body)).into_response()
+    (NO_CACHING, json_response(status, body)).into_response()
 }
 
 impl IntoResponse for OAuthError {
