@@ -9,9 +9,8 @@ use tokio::sync::broadcast;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use crate::auth::SignInError;
 use crate::cache::{ResultCache, invalidate_with_fallbacks};
-use crate::call::{CallResult, Caller, ConnectionNeed, Door, Reply, Request, boxed};
+use crate::call::{CallResult, Caller, ConnectionNeed, Reply, Request, boxed};
 use crate::cluster::{Cluster, ClusterMessage, ReceivedMessage};
 use crate::deferred::{Deferred, Exchange, resume_for_replica};
 use crate::methods::explain::{self, Explanation};
@@ -20,7 +19,7 @@ use crate::methods::{
     unnamed,
 };
 use crate::pipeline::capacity::{self, Capacity};
-use crate::pipeline::{CallContext, Origin, Record, Services, record_failed_sign_in};
+use crate::pipeline::{CallContext, Origin, Record, Services};
 use crate::search::Search;
 use crate::snapshot::{CallerCatalogs, Snapshot, SnapshotEvent, Snapshots};
 use crate::tools::update_search_index;
@@ -36,6 +35,7 @@ const CUT_OFF_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// How often one call asks its user to connect: for an account, for a further scope, and for a fallback.
 const MAX_CONNECT_QUESTIONS: usize = 3;
+
 pub struct Gateway {
     pub cluster: Arc<Cluster>,
     /// Cancelled when the gateway starts to stop.
@@ -93,7 +93,7 @@ impl Gateway {
                 },
             };
             capacity::hand_over(&request, &mut result);
-            record.finish(&result);
+            record.finish(&mut result);
             result
         });
         Exchange::new(Reply::new(request, running), &self.deferred.suspended, admission)
@@ -135,7 +135,7 @@ impl Gateway {
         result = result.map_err(|failure| connect::after_earlier_rounds(request, failure));
         for _ in 0..MAX_CONNECT_QUESTIONS {
             let Some(need) = connect::askable_need(request, &result) else { break };
-            record.take().finish(&result);
+            record.take().finish(&mut result);
             if request.client.answers_in_rounds {
                 return Ok(connect::as_round(request, &self.cluster, need));
             }
@@ -186,16 +186,6 @@ impl Gateway {
 
     fn context(&self, snapshot: Arc<Snapshot>, request: Request, origin: Origin) -> CallContext {
         CallContext { services: self.services.clone(), snapshot, request: Arc::new(request), origin }
-    }
-
-    pub async fn sign_in(
-        &self,
-        snapshot: &Snapshot,
-        headers: &HeaderMap,
-        door: Door,
-    ) -> Result<Arc<Caller>, SignInError> {
-        let caller = snapshot.runtime.authenticator.caller(headers).await;
-        caller.inspect_err(|error| record_failed_sign_in(snapshot, door, *error))
     }
 
     /// Returns once, after a reload or a revocation, these headers no longer authenticate `caller` with the same claims.
@@ -344,9 +334,13 @@ impl Gateway {
         } else {
             self.deferred.running_job_count()
         };
-        let renewals =
-            self.snapshot().runtime.accounts.as_ref().map_or(0, |accounts| accounts.renewals.get());
-        self.capacity.in_flight.get() + deferred + self.deferred.jobs.uploads.pending() + renewals
+        let in_background = self
+            .snapshot()
+            .runtime
+            .accounts
+            .as_ref()
+            .map_or(0, |accounts| accounts.renewals.get() + accounts.unsent_notices.get());
+        self.capacity.in_flight.get() + deferred + self.deferred.jobs.uploads.pending() + in_background
     }
 
     /// Cancels what is still running, so that upstreams are told and audit lines are written.

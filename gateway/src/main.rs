@@ -2,9 +2,11 @@
 
 #![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
+mod approvals;
 mod auth;
 mod cache;
 mod call;
+mod call_log;
 mod catalog;
 mod cli;
 mod cluster;

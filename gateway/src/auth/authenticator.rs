@@ -8,18 +8,21 @@ use http::HeaderMap;
 use http::header::AUTHORIZATION;
 use indexmap::IndexMap;
 
-use super::accounts::Accounts;
 use super::accounts::keys::KEY_PREFIX;
+use super::accounts::sessions::{OPERATOR, SessionHolder};
+use super::accounts::{Accounts, users};
 use super::error::SignInError;
 use super::introspection::Introspector;
 use super::issued::{IssuedVerifier, is_own_secret};
 use super::jwt::JwtVerifier;
-use super::login::{Login, UserAdmission};
+use super::login::recheck::recheck;
+use super::login::{Login, OAuthError, UserAdmission};
 use crate::call::Caller;
 use crate::cluster::Sealer;
 use crate::config::{ApiKey, Auth, ConfigError, Settings};
+use crate::telemetry::{millis, now_ms};
 use crate::util::crypto::{hex, sha256};
-use crate::wire::json::Json;
+use crate::wire::json::{Json, Object};
 
 const API_KEY_HEADER: &str = "x-api-key";
 const MAX_TOKEN_LEN: usize = 32 << 10;
@@ -194,6 +197,45 @@ impl Authenticator {
         };
         let login = self.login.as_ref().filter(|login| !is_jwt_issuer(login));
         login.and_then(signed_in_here).unwrap_or_else(|| self.tokens.caller_with_claims(claims))
+    }
+
+    /// The person behind a console session, with the claims that they have now. `None` if they may no longer sign in.
+    pub async fn caller_of_session(
+        &self,
+        accounts: Option<&Arc<Accounts>>,
+        holder: &SessionHolder,
+    ) -> Result<Option<Caller>, OAuthError> {
+        let user_id = match holder {
+            SessionHolder::User(user_id) => user_id,
+            SessionHolder::Claims(claims) => return Ok(Some(self.caller_of_link(claims))),
+            SessionHolder::Operator => {
+                let claims = Object::new().with("iss", "console").with("sub", OPERATOR);
+                return Ok(Some(Caller::new(claims, &IndexMap::new())));
+            }
+        };
+        let Some((login, accounts)) = self.login.as_ref().zip(accounts) else { return Ok(None) };
+        let mut stored = users::load(&accounts.store, user_id).await?;
+        if stored
+            .as_ref()
+            .is_some_and(|stored| stored.checked_at + millis(login.settings.token_ttl.0) <= now_ms())
+        {
+            stored = recheck(login, accounts, user_id).await?;
+        }
+        let stored = stored.filter(|stored| now_ms() < stored.vouched_until());
+        let admission = stored.and_then(|stored| login.admit(user_id, &stored.user.claims.merged()));
+        Ok(admission.map(|admission| admission.caller))
+    }
+
+    /// Claims with no `iss` that name an API key's `sub` stand for that key's caller, whose own claims they add to.
+    fn caller_of_link(&self, claims: &Json) -> Caller {
+        let is_named =
+            |key: &&Arc<Caller>| claims.get("iss").is_none() && key.name.get("sub") == claims.get("sub");
+        let Some(key) = self.api_keys.values().find(is_named) else { return self.caller_with_claims(claims) };
+        let mut merged = key.claims.json().object().unwrap_or_default();
+        for (name, value) in claims.object().unwrap_or_default().iter() {
+            merged.insert(&name, value);
+        }
+        Caller::new(merged, &IndexMap::new())
     }
 
     /// Drops cached tokens that are no longer valid.

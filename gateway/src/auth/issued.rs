@@ -136,6 +136,7 @@ impl IssuedVerifier {
             },
             row_id: stored.id,
             claims: user.user.claims.merged(),
+            client_name: stored.grant.client.name,
             expires_at: token.expires_at.min(user.vouched_until()),
             user_id: Some(user.id),
             caller: None.into(),
@@ -157,6 +158,7 @@ impl IssuedVerifier {
             row: CredentialRow::Key { endpoint: terms.endpoint.map(Arc::from) },
             row_id: stored.id,
             user_id: terms.user_id,
+            client_name: terms.name,
             claims,
             expires_at,
             caller: None.into(),
@@ -221,6 +223,7 @@ impl IssuedVerifier {
         };
         caller.expires = Some(time_at_ms(credential.expires_at));
         caller.is_revocable = true;
+        caller.client_name = Some(&*credential.client_name).filter(|name| !name.is_empty()).map(Arc::from);
         if let Some((login, user_id)) = user {
             let accounts = Arc::downgrade(&self.accounts);
             caller.provider_token = Some(Box::new(StoredProviderToken {

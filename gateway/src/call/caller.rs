@@ -27,7 +27,7 @@ pub struct Caller {
     pub id: Arc<str>,
     /// What CEL expressions see as `caller`: the claims, with `id`, `slug`, `scopes` and `groups` added.
     pub claims: Data,
-    /// `{"iss", "sub"}`, for audit lines.
+    /// `{"iss", "sub"}`.
     pub name: Json,
     /// The granted scopes, and those that they imply.
     pub scopes: Vec<String>,
@@ -42,7 +42,10 @@ pub struct Caller {
     pub is_revocable: bool,
     /// The one endpoint that the caller's key opens, if it is tied to one.
     pub only_endpoint: Option<Arc<str>>,
+    /// The name of the client that the caller's token was issued to, or of their issued key.
+    pub client_name: Option<Arc<str>>,
     pub rule_cache: ArcSwapOption<RuleCache>,
+    pub audit_identity: ArcSwapOption<AuditIdentity>,
     claims_digest: OnceLock<[u8; 32]>,
 }
 
@@ -58,6 +61,27 @@ pub struct RuleCache {
     /// By `Rule::index`, whether the rule's `when` holds, doesn't, or is not evaluated yet. `policy/rules.rs` defines
     /// the values.
     pub results: Box<[AtomicU8]>,
+}
+
+/// What audit lines and the call log say of one caller, under one config.
+pub struct AuditIdentity {
+    /// The `Audit` that made it. A reload makes another.
+    pub audit_id: u64,
+    pub caller_id: Arc<str>,
+    /// The JSON text of a line's `caller`.
+    pub name: Vec<u8>,
+    pub label: String,
+    /// All the caller's claims.
+    pub claims: Json,
+    pub team: Option<Team>,
+    /// The client that the token's own claims name.
+    pub token_client: Option<String>,
+}
+
+pub struct Team {
+    pub name: Box<str>,
+    /// Its place among the teams that this process has met, which decides whether it gets a metric label.
+    pub label_index: usize,
 }
 
 impl Caller {
@@ -86,13 +110,24 @@ impl Caller {
             provider_token: None,
             is_revocable: false,
             only_endpoint: None,
+            client_name: None,
             rule_cache: None.into(),
+            audit_identity: None.into(),
             claims_digest: OnceLock::new(),
         }
     }
 
     pub fn anonymous() -> Caller {
         Caller { signed_in: false, ..Caller::new(Object::new(), &IndexMap::new()) }
+    }
+
+    /// What pages call them: their email, where it is known.
+    pub fn label(&self) -> String {
+        let claims = self.claims.json();
+        let mut labels = ["email", "preferred_username", "login", "sub"]
+            .into_iter()
+            .filter_map(|name| claims.string(name));
+        labels.find(|label| !label.is_empty()).unwrap_or_default()
     }
 
     /// The id under which the caller has a share of each limit. With no `auth`, the one caller may have all.
@@ -111,12 +146,15 @@ impl Caller {
 
     /// A digest of the claims without `PER_TOKEN_CLAIMS`, so it stays the same when the token is renewed.
     pub fn claims_digest(&self) -> &[u8; 32] {
-        self.claims_digest.get_or_init(|| {
-            let mut claims = self.claims.json().object().unwrap_or_default();
-            claims.retain(|name, _| !PER_TOKEN_CLAIMS.contains(&name));
-            sha256(claims.to_json().bytes())
-        })
+        self.claims_digest.get_or_init(|| sha256(lasting_claims(self.claims.json()).to_json().bytes()))
     }
+}
+
+/// The claims that stay the same when a token is renewed.
+pub fn lasting_claims(claims: &Json) -> Object {
+    let mut claims = claims.object().unwrap_or_default();
+    claims.retain(|name, _| !PER_TOKEN_CLAIMS.contains(&name));
+    claims
 }
 
 /// A form of `id` that is safe in a file name. The start is for people to read, and the digest makes it unique,

@@ -1,6 +1,7 @@
 //! Why a call gave no outcome, and whether it may have run.
 
 use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::events::Unanswered;
@@ -20,6 +21,7 @@ pub enum Code {
     Denied,
     InputRequired,
     ConnectionRequired,
+    ApprovalPending,
     RateLimited,
     Unavailable,
     Timeout,
@@ -34,12 +36,32 @@ pub enum Code {
 }
 
 impl Code {
+    pub const ALL: [Code; 16] = [
+        Code::InvalidArguments,
+        Code::Denied,
+        Code::InputRequired,
+        Code::ConnectionRequired,
+        Code::ApprovalPending,
+        Code::RateLimited,
+        Code::Unavailable,
+        Code::Timeout,
+        Code::OutcomeUnknown,
+        Code::TooLarge,
+        Code::UpstreamError,
+        Code::NotFound,
+        Code::Unauthenticated,
+        Code::InsufficientScope,
+        Code::RpcError,
+        Code::Cancelled,
+    ];
+
     pub fn name(self) -> &'static str {
         match self {
             Code::InvalidArguments => "invalid_arguments",
             Code::Denied => "denied",
             Code::InputRequired => "input_required",
             Code::ConnectionRequired => "connection_required",
+            Code::ApprovalPending => "approval_pending",
             Code::RateLimited => "rate_limited",
             Code::Unavailable => "unavailable",
             Code::Timeout => "timeout",
@@ -134,6 +156,10 @@ pub struct FailureDetails {
     pub scopes: Vec<String>,
     /// Set for `Code::ConnectionRequired`.
     pub connection: Option<ConnectionNeed>,
+    /// For `Code::ApprovalPending`, the page of the request.
+    pub url: Option<String>,
+    /// The call's id, where an audit line or a request for approval has it too.
+    pub call_id: Option<Arc<str>>,
     /// The JSON-RPC error to send, where MCP wants one in place of a result with `isError`.
     pub rpc: Option<Json>,
 }
@@ -167,6 +193,8 @@ impl Failure {
             limit: None,
             scopes: Vec::new(),
             connection: None,
+            url: None,
+            call_id: None,
             rpc: None,
         }))
     }
@@ -397,7 +425,10 @@ impl Failure {
     /// What every door tells a program beside the code.
     pub fn members(&self) -> Object {
         let url = self.connection.as_ref().and_then(|need| need.url.as_deref());
-        Object::new().with_some("retry_after_ms", self.retry_after_ms()).with_some("url", url)
+        Object::new()
+            .with_some("id", self.call_id.as_deref())
+            .with_some("retry_after_ms", self.retry_after_ms())
+            .with_some("url", url.or(self.url.as_deref()))
     }
 
     fn error_data(&self) -> Object {
@@ -422,8 +453,8 @@ impl Failure {
         );
         failure.retry_after =
             data.get("retry_after_ms").and_then(|wait| wait.as_u64()).map(Duration::from_millis);
-        failure.connection =
-            data.string("url").map(|url| ConnectionNeed { url: Some(url), ..Default::default() });
+        failure.url = data.string("url");
+        failure.call_id = data.string("id").map(Arc::from);
         Some(failure.to_result())
     }
 

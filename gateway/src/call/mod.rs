@@ -8,15 +8,17 @@
 mod caller;
 mod events;
 mod failure;
+mod id;
 mod outcome;
 mod reply;
 mod request;
 mod session;
 mod subject;
 
-pub use caller::{Caller, ProviderTokenSource, RuleCache};
+pub use caller::{AuditIdentity, Caller, ProviderTokenSource, RuleCache, Team, lasting_claims};
 pub use events::{Ask, Event, Events, Unanswered};
 pub use failure::{Blame, Code, ConnectionNeed, Failure, Fault, Ran};
+pub use id::{new_call_id, time_in_call_id};
 pub use outcome::{CallResult, Outcome, rpc_error_code};
 pub use reply::{Reply, Step, Steps, boxed};
 pub use request::{ClientId, ClientInfo, Door, Request, Session, UserId, detached_headers};

@@ -1,6 +1,7 @@
 //! A request, and what is known of the client that sent it.
 
-use std::sync::atomic::AtomicBool;
+use std::net::IpAddr;
+use std::sync::atomic::{AtomicBool, AtomicU16};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -10,9 +11,10 @@ use parking_lot::Mutex;
 use super::caller::Caller;
 use super::events::{Events, Unanswered};
 use super::failure::Code;
+use super::id::{inner_call_id, new_call_id};
 use super::session::SessionState;
-use crate::util::crypto::{random_id, sha256};
-use crate::wire::json::Object;
+use crate::util::crypto::sha256;
+use crate::wire::json::{Json, Object};
 use crate::wire::revision::serving::Continuation;
 use crate::wire::revision::{Capabilities, LogLevel, Method, Question};
 use crate::wire::rpc::Answer;
@@ -26,16 +28,19 @@ pub enum Door {
     Mcp,
     Rest,
     Cli,
+    /// A tool's form in the console.
+    Console,
 }
 
 impl Door {
-    pub const COUNT: usize = 3;
+    pub const COUNT: usize = 4;
 
     pub fn name(self) -> &'static str {
         match self {
             Door::Mcp => "mcp",
             Door::Rest => "rest",
             Door::Cli => "cli",
+            Door::Console => "console",
         }
     }
 }
@@ -65,6 +70,10 @@ pub struct ClientInfo {
     pub ask_timeout: Duration,
     /// The client's MCP revision, which only traces read.
     pub revision_name: Option<&'static str>,
+    /// The `clientInfo` of a request that has its own. A session holds its client's name.
+    pub implementation: Option<Json>,
+    /// Where the connection came from. `None` for stdio and the command line.
+    pub address: Option<IpAddr>,
 }
 
 impl ClientInfo {
@@ -84,6 +93,16 @@ impl ClientInfo {
             headers,
             ask_timeout: Duration::ZERO,
             revision_name: None,
+            implementation: None,
+            address: None,
+        }
+    }
+
+    /// What an MCP client calls itself.
+    pub fn stated_name(&self) -> Option<Arc<str>> {
+        match &self.implementation {
+            Some(implementation) => implementation.get("name")?.as_str().map(Arc::from),
+            None => self.session.as_ref()?.client_name.clone(),
         }
     }
 
@@ -130,7 +149,21 @@ pub struct Request {
     /// Set by code that ends the call by dropping its `Reply`, so that the audit line gives the real
     /// reason in place of `cancelled`.
     pub aborted_as: OnceLock<Code>,
-    id: OnceLock<String>,
+    /// The HTTP status of a REST backend's last reply, or 0.
+    pub backend_status: AtomicU16,
+    /// The client has left, and the call runs on with nobody to take its result.
+    pub is_abandoned: AtomicBool,
+    /// The id of the call that made this one, such as for a look-up.
+    pub parent_id: Option<Arc<str>>,
+    own_id: OnceLock<Arc<str>>,
+    replaced_id: Mutex<Option<ReplacedId>>,
+}
+
+/// What stands in for a request's own id once it has asked for approval.
+struct ReplacedId {
+    id: Arc<str>,
+    /// A request for approval has this id as its `call_id`.
+    is_shared_with_approval: bool,
 }
 
 impl Request {
@@ -145,13 +178,46 @@ impl Request {
             was_dispatched: AtomicBool::new(false),
             resource_upstream: Mutex::new(None),
             aborted_as: OnceLock::new(),
-            id: OnceLock::new(),
+            backend_status: AtomicU16::new(0),
+            is_abandoned: AtomicBool::new(false),
+            parent_id: None,
+            own_id: OnceLock::new(),
+            replaced_id: Mutex::new(None),
         }
     }
 
-    /// The request's id, which expressions see as `call.id`. It stays the same when the call is retried.
-    pub fn id(&self) -> &str {
-        self.id.get_or_init(random_id)
+    /// Makes this an inner call of `parent`.
+    #[must_use]
+    pub fn inside(self, parent: &Request) -> Request {
+        let parent_id = parent.call_id();
+        Request { own_id: inner_call_id(&parent_id).into(), parent_id: Some(parent_id), ..self }
+    }
+
+    fn own_id(&self) -> &Arc<str> {
+        self.own_id.get_or_init(new_call_id)
+    }
+
+    /// What expressions see as `call.id`. It stays the same when the call is retried.
+    pub fn call_id(&self) -> Arc<str> {
+        self.replaced_id.lock().as_ref().map_or_else(|| self.own_id(), |replaced| &replaced.id).clone()
+    }
+
+    /// Takes the id of the call that asked for approval, which this one is or repeats.
+    pub fn share_id_with_approval(&self, id: Arc<str>) {
+        *self.replaced_id.lock() = Some(ReplacedId { id, is_shared_with_approval: true });
+    }
+
+    pub fn shares_id_with_approval(&self) -> bool {
+        self.replaced_id.lock().as_ref().is_some_and(|replaced| replaced.is_shared_with_approval)
+    }
+
+    pub fn take_new_id(&self) {
+        *self.replaced_id.lock() = Some(ReplacedId { id: new_call_id(), is_shared_with_approval: false });
+    }
+
+    /// The client that the caller's token or key was issued to, or else what the client calls itself.
+    pub fn client_name(&self) -> Option<Arc<str>> {
+        self.caller.client_name.clone().or_else(|| self.client.stated_name())
     }
 
     /// Copies what points into the connection's read buffer, which a long-lived request would keep alive.
@@ -169,7 +235,7 @@ impl Request {
         match (session_key.or(self.client.connection_key.as_ref()), &self.caller.token) {
             (Some(key), _) => ClientId::Session(key.clone()),
             (None, Some(token)) => ClientId::Token(sha256(token.expose().as_bytes())),
-            (None, None) => ClientId::Request(self.id().into()),
+            (None, None) => ClientId::Request(self.own_id().clone()),
         }
     }
 

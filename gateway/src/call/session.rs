@@ -25,6 +25,8 @@ pub struct SessionState<R> {
     pub caller: Arc<str>,
     pub revision: Revision,
     pub capabilities: Capabilities,
+    /// What the client called itself in `initialize`.
+    pub client_name: Option<Arc<str>>,
     pub log_level: Mutex<Option<LogLevel>>,
     /// By exposed URI, a guard that keeps the upstream's subscription open until it is dropped.
     pub subscriptions: Mutex<HashMap<String, Box<dyn Any + Send + Sync>>>,
@@ -44,6 +46,7 @@ impl<R: AsRef<Events>> SessionState<R> {
             caller,
             revision,
             capabilities,
+            client_name: None,
             log_level: Mutex::default(),
             subscriptions: Mutex::default(),
             home_replica: Mutex::default(),

@@ -91,8 +91,7 @@ pub fn in_selections(
     // Each setting's key, its selection, and the `tools` that a rate limit or a hook may have in place of one.
     let mut selections: Vec<(&str, &Option<Selection>, Option<&Globs>)> = Vec::new();
     for rule in settings.policy.iter().flatten() {
-        selections
-            .extend([&rule.allow, &rule.deny, &rule.confirm].map(|selection| ("policy", selection, None)));
+        selections.extend(rule.selections().map(|selection| ("policy", selection, None)));
     }
     selections.extend(settings.endpoints.values().map(|endpoint| ("endpoints", &endpoint.include, None)));
     selections.extend(

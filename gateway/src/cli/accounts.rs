@@ -10,6 +10,7 @@ use super::connect::disconnect_user;
 use super::direct_upstreams::DirectUpstreams;
 use super::error::{CliError, CommandResult};
 use super::output;
+use crate::approvals;
 use crate::auth::accounts::keys::{self, KeyTerms, StoredKey};
 use crate::auth::accounts::sessions::{self, SessionHolder};
 use crate::auth::accounts::{Accounts, users};
@@ -26,7 +27,7 @@ fn require_store(config: &Config) -> CommandResult {
         return Ok(());
     }
     Err(CliError::Usage(
-        "this config keeps no store: it has none of `auth.login`, `auth.issued_keys`, `console` and connections".into(),
+        "this config keeps no store: it has none of `auth.login`, `auth.issued_keys`, `console`, `audit.keep`, `approve` rules and connections".into(),
     ))
 }
 
@@ -173,7 +174,8 @@ pub async fn revoke(arguments: &Arguments, name: &str, disconnects: bool) -> Com
     for user in &named {
         users::revoke(&accounts, &user.id).await?;
     }
-    let linked_count = sessions::end_linked(&accounts.store, name).await?;
+    let linked_count = sessions::end_linked(&accounts.store, name).await?
+        + approvals::revoke_linked_approver(&accounts.store, name).await?;
     let all_keys = keys::list(&accounts.store, None).await?;
     for stored in
         all_keys.iter().filter(|stored| stored.key.terms.user_id.is_none() && stored.key.terms.sub == name)

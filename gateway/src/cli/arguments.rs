@@ -3,10 +3,13 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
+use clap::builder::PossibleValuesParser;
 use clap::{Args, Parser, Subcommand};
 
 use super::error::CliError;
+use crate::call_log::{Dimension, outcome_names};
 use crate::config::{Config, HttpUrl, Listen, TimeSpan};
 use crate::telemetry::secrets;
 use crate::wire::json::{Json, Kind};
@@ -130,6 +133,24 @@ pub enum Command {
         #[arg(long, value_name = "JSON", value_parser = json_object)]
         claims: Option<Json>,
     },
+    /// Lists calls from the call log, newest first
+    #[command(after_help = examples(&["calls --tool billing__refund", "calls --sub ann@example.com --outcome error --since 2h", "calls --since 2027-01-01 --json"]))]
+    Calls {
+        #[command(flatten)]
+        filter: CallLogArgs,
+        /// The most calls to list [default: 50, or all with --json]
+        #[arg(long, value_name = "COUNT")]
+        limit: Option<NonZeroUsize>,
+    },
+    /// Counts the tool calls in the call log
+    #[command(after_help = examples(&["usage --by team", "usage --by user --tool 'billing__*' --since 7d --json"]))]
+    Usage {
+        /// What to count by
+        #[arg(long, default_value = "tool")]
+        by: Dimension,
+        #[command(flatten)]
+        filter: CallLogArgs,
+    },
     /// Looks after the store
     #[command(subcommand, after_help = examples(&["store reseal"]))]
     Store(StoreCommand),
@@ -209,6 +230,29 @@ pub enum StoreCommand {
         #[arg(long, requires = "drop_unreadable")]
         all: bool,
     },
+}
+
+/// Which calls of the call log a command is about.
+#[derive(Args)]
+pub struct CallLogArgs {
+    /// How far back to look: a duration such as 24h, or a date or time in UTC [default: all that is kept]
+    #[arg(long, value_name = "WHEN", value_parser = time_since)]
+    pub since: Option<Duration>,
+    /// Only this user's calls, by their `sub` or email
+    #[arg(long, value_name = "NAME")]
+    pub sub: Option<String>,
+    /// Only calls to this tool, or to those that match a glob
+    #[arg(long, value_name = "NAME")]
+    pub tool: Option<String>,
+    /// Only this team's calls
+    #[arg(long, value_name = "NAME")]
+    pub team: Option<String>,
+    /// Only calls to this upstream
+    #[arg(long, value_name = "NAME")]
+    pub upstream: Option<String>,
+    /// Only calls that ended so: `ok`, a code such as `denied`, or `error` for any failure
+    #[arg(long, value_name = "NAME", hide_possible_values = true, value_parser = PossibleValuesParser::new(outcome_names()))]
+    pub outcome: Option<String>,
 }
 
 #[derive(Args)]
@@ -318,6 +362,19 @@ pub struct TokenArgs {
 
 pub fn token_or_from_environment(flag: Option<&str>) -> Option<String> {
     flag.map(String::from).or_else(|| std::env::var("TRUNKLINE_TOKEN").ok().filter(|token| !token.is_empty()))
+}
+
+fn time_since(text: &str) -> Result<Duration, &'static str> {
+    if let Ok(TimeSpan(duration)) = text.parse() {
+        return Ok(duration);
+    }
+    let time = ["", ":00", " 00:00:00"]
+        .iter()
+        .find_map(|rest| humantime::parse_rfc3339_weak(&format!("{}{rest}", text.trim())).ok());
+    let time = time.ok_or(
+        "expected a duration such as 24h or 7d, or a date or time in UTC such as 2027-01-31T09:00:00Z",
+    )?;
+    time.elapsed().map_err(|_| "that time is still to come; times are in UTC")
 }
 
 fn json_object(text: &str) -> Result<Json, String> {

@@ -139,7 +139,7 @@ fn config_warnings(DirectUpstreams { runtime }: &DirectUpstreams) -> Vec<String>
         let prefix = upstream.map(|name| format!("{name}: ")).unwrap_or_default();
         secrets::mask(&format!("{prefix}{warning}")).into_owned()
     };
-    let audit_folder = runtime.config.audit.as_ref().and_then(|audit| audit.path.0.parent());
+    let audit_folder = runtime.config.audit.as_ref().and_then(|audit| audit.file_path()?.parent());
     let audit_warning = audit_folder.filter(|folder| !folder.is_dir()).map(|folder| {
         format!("audit: the folder {} does not exist here, and `serve` needs it", folder.display())
     });

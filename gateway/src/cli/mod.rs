@@ -4,6 +4,7 @@ mod accounts;
 mod arguments;
 mod bridge;
 mod call;
+mod call_log;
 mod check;
 mod check_connections;
 mod connect;
@@ -77,6 +78,10 @@ fn run(arguments: &Arguments) -> CommandResult {
         Command::Connect(options) => on_one_worker(connect::connect(arguments, options)),
         Command::Disconnect { name } => on_one_worker(connect::disconnect(arguments, name)),
         Command::Console { claims } => on_one_worker(accounts::console(arguments, claims.as_ref())),
+        Command::Calls { filter, limit } => {
+            on_one_worker(call_log::calls(arguments, filter, limit.map(Into::into)))
+        }
+        Command::Usage { filter, by } => on_one_worker(call_log::usage(arguments, filter, *by)),
         Command::Store(StoreCommand::Reseal { drop_unreadable, all }) => {
             on_one_worker(accounts::reseal(arguments, *drop_unreadable, *all))
         }

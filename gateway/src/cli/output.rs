@@ -18,6 +18,11 @@ pub fn print(text: &str) {
     let _ = writeln!(std::io::stdout(), "{shown}");
 }
 
+/// Prints a part of a JSON text, with no line break. Returns false once nobody reads any more.
+pub fn print_part(json: &str) -> bool {
+    std::io::stdout().write_all(json.as_bytes()).is_ok()
+}
+
 /// Prints rows with their columns aligned.
 pub fn print_table<const COLUMNS: usize>(rows: &[[String; COLUMNS]]) {
     let widths: [usize; COLUMNS] =

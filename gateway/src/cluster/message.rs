@@ -5,6 +5,7 @@
 
 use crate::wire::json::{Json, Object};
 use crate::wire::revision::{Method, Revision};
+use std::net::IpAddr;
 
 #[derive(Debug, PartialEq)]
 pub enum ClusterMessage {
@@ -30,6 +31,8 @@ pub enum ClusterMessage {
 #[derive(Debug, PartialEq)]
 pub struct ForwardedRequest {
     pub headers: Vec<(String, String)>,
+    /// The client's own.
+    pub address: Option<IpAddr>,
     /// The name of the endpoint that the request came to, unless that is `/mcp`.
     pub endpoint: Option<String>,
     /// Whether the client takes an event stream as the response.
@@ -86,6 +89,7 @@ impl ClusterMessage {
             ClusterMessage::Forwarded(request) => json
                 .with("forwarded", &request.message)
                 .with("headers", Json::of(&request.headers))
+                .with_some("address", request.address.map(|address| address.to_string()))
                 .with_some("endpoint", request.endpoint.as_deref())
                 .with("accepts_events", request.accepts_events),
         }
@@ -109,6 +113,7 @@ impl ClusterMessage {
         } else if let Some(message) = json.get("forwarded") {
             ClusterMessage::Forwarded(ForwardedRequest {
                 headers: json.get("headers")?.read()?,
+                address: json.get("address").and_then(Json::read),
                 endpoint: text("endpoint"),
                 accepts_events: json.get("accepts_events").is_some_and(Json::is_true),
                 message: message.clone(),
@@ -185,6 +190,7 @@ mod tests {
                 r#"{"forwarded":{},"headers":[["a","b"]],"endpoint":"e","accepts_events":true}"#,
                 ClusterMessage::Forwarded(ForwardedRequest {
                     headers: vec![("a".into(), "b".into())],
+                    address: None,
                     endpoint: Some("e".into()),
                     accepts_events: true,
                     message: Json::EMPTY_OBJECT,

@@ -1,4 +1,4 @@
-//! The settings for sign-in, policy, rate limits, hooks and audit.
+//! The settings for sign-in, policy, rate limits and hooks.
 
 use std::num::NonZeroU32;
 
@@ -11,8 +11,8 @@ use super::globs::Globs;
 use super::short_or::ShortOr;
 use super::sign_in::{ClaimMapping, IntrospectionConfig, IssuedKeysConfig, LoginConfig};
 use super::tls::ClientTls;
-use super::values::{FilePath, FileText, FixedHeaders, HttpUrl, Secret, TimeSpan};
-use crate::expr::{ARGS, CALLER, Expr, TOOL, WithVariables};
+use super::values::{FileText, FixedHeaders, HttpUrl, Secret, TimeSpan};
+use crate::expr::{APPROVER, ARGS, CALLER, Expr, TOOL, WithVariables};
 
 #[derive(Default, Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -123,12 +123,18 @@ pub struct Selector {
 #[derive(Default, Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct RuleConfig {
+    /// What audit lines and the console call the rule.
+    pub name: Option<String>,
     /// What the rule allows.
     pub allow: Option<Selection>,
     /// What it denies. Deny wins.
     pub deny: Option<Selection>,
     /// The tools whose calls the user must accept first.
     pub confirm: Option<Selection>,
+    /// The tools whose calls wait until someone approves them in the console.
+    pub approve: Option<Selection>,
+    /// Who may decide, for an `approve` rule: an expression over `approver`, who is never the caller. Default: the caller.
+    pub by: Option<WithVariables<Expr, { APPROVER | CALLER | TOOL | ARGS }>>,
     /// An expression over `caller` and `tool`. It also decides what is listed.
     pub when: Option<WithVariables<Expr, { CALLER | TOOL }>>,
     /// An expression that may also read `args`, checked at the call.
@@ -139,6 +145,13 @@ pub struct RuleConfig {
     pub message: Option<String>,
     #[serde(skip)]
     pub place: Option<FileLine>,
+}
+
+impl RuleConfig {
+    /// `allow`, `deny`, `confirm` and `approve`, of which a rule has one.
+    pub fn selections(&self) -> [&Option<Selection>; 4] {
+        [&self.allow, &self.deny, &self.confirm, &self.approve]
+    }
 }
 
 #[derive(Clone, Deserialize, JsonSchema)]
@@ -189,23 +202,4 @@ pub struct HookConfig {
 pub enum Stage {
     Call,
     Result,
-}
-
-#[derive(Clone, PartialEq, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct AuditConfig {
-    /// The file to append to; `-` is standard output.
-    pub path: FilePath,
-    /// Adds each call's arguments, with secrets masked.
-    #[serde(default)]
-    pub arguments: bool,
-    /// Refuses calls while their lines can't be written.
-    #[serde(default)]
-    pub required: bool,
-}
-
-impl AuditConfig {
-    pub fn is_standard_output(&self) -> bool {
-        self.path.0.file_name().is_some_and(|name| name == "-")
-    }
 }

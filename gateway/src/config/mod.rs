@@ -6,6 +6,8 @@
 //! and those are checked as a whole (`checks`).
 
 mod access;
+mod approvals;
+mod audit;
 mod checks;
 pub mod client_settings;
 mod connections;
@@ -34,6 +36,8 @@ mod url_pattern;
 mod values;
 
 pub use access::*;
+pub use approvals::NotifyConfig;
+pub use audit::{AuditConfig, AuditedArguments};
 pub use connections::{AuthorizationCode, UserSecret};
 pub use error::{ConfigError, FileLine};
 pub use expose::ExposeFilter;

@@ -3,12 +3,15 @@
 use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
+use std::time::Duration;
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::access::{AuditConfig, Auth, HookConfig, RateLimitConfig, RuleConfig, Selection};
+use super::access::{Auth, HookConfig, RateLimitConfig, RuleConfig, Selection};
+use super::approvals::ApprovalsConfig;
+use super::audit::AuditConfig;
 use super::globs::Globs;
 use super::short_or::ShortOr;
 use super::sign_in::{ConsoleConfig, LoginConfig, StoreConfig};
@@ -47,6 +50,8 @@ pub struct Settings {
     pub auth: Option<ShortOr<String, Auth>>,
     /// Who may use what. With no policy, every signed-in caller may use everything.
     pub policy: Option<Vec<RuleConfig>>,
+    /// How calls that an `approve` rule selects wait, and who is told.
+    pub approvals: ApprovalsConfig,
     /// Limits on how often tools are called.
     pub rate_limits: Vec<RateLimitConfig>,
     /// Services that check or change calls and results.
@@ -71,9 +76,9 @@ pub struct Settings {
     pub endpoints: IndexMap<String, Arc<EndpointConfig>>,
     /// Makes several replicas one gateway.
     pub cluster: ClusterConfig,
-    /// A PostgreSQL URL, for sign-ins and keys that replicas share. Default: SQLite, in `state_dir`.
+    /// A PostgreSQL URL, for the sign-ins, keys, approvals and call log that replicas share. Default: SQLite, in `state_dir`.
     store: Option<ShortOr<Secret, StoreConfig>>,
-    /// The web console, at `/console`. It is also on with `auth.login`.
+    /// The web console, at `/console`. It is also on with `auth.login`, a connection or an `approve` rule.
     pub console: Option<ConsoleConfig>,
 }
 
@@ -108,7 +113,16 @@ impl Settings {
     }
 
     pub fn has_console(&self) -> bool {
-        self.console.is_some() || self.login().is_some() || self.connects_users()
+        self.console.is_some() || self.login().is_some() || self.connects_users() || self.has_approve_rule()
+    }
+
+    pub fn has_approve_rule(&self) -> bool {
+        self.policy.iter().flatten().any(|rule| rule.approve.is_some())
+    }
+
+    /// How long the call log keeps a line. `None` while it is off.
+    pub fn call_log_retention(&self) -> Option<Duration> {
+        self.audit.as_ref()?.keep.map(|keep| keep.0)
     }
 
     /// Whether users connect their own accounts to any upstream.
@@ -118,7 +132,9 @@ impl Settings {
 
     /// Whether a feature that keeps rows is on. Without one, no store is opened.
     pub fn needs_store(&self) -> bool {
-        self.has_console() || self.auth_config().is_some_and(|auth| auth.issued_keys.is_some())
+        self.has_console()
+            || self.call_log_retention().is_some()
+            || self.auth_config().is_some_and(|auth| auth.issued_keys.is_some())
     }
 
     /// The `auth` section, unless it is missing or `none`.

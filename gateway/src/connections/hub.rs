@@ -82,6 +82,11 @@ impl ConnectionHub {
         self.public_url.load().as_deref().or(self.listener_url.get()).cloned()
     }
 
+    /// The address of one of the console's pages. With no listener, as for a lone stdio client, it is only the path.
+    pub fn link_to(&self, path: &str) -> String {
+        format!("{}{path}", self.own_url().unwrap_or_default())
+    }
+
     pub(super) fn slots_of(&self, upstream: &str) -> Arc<Slots> {
         self.slots_by_upstream.lock().entry(upstream.into()).or_default().clone()
     }

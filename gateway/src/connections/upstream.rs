@@ -12,7 +12,6 @@ use super::oauth::UpstreamOAuth;
 use super::renewal::{self};
 use super::rows::{ConnectionRecord, StoredConnection};
 use super::slot::{ConnectionSlot, UserAccount, digest_of};
-use crate::auth::login::label_of;
 use crate::auth::protected_resource::challenge_param;
 use crate::call::{Blame, Caller, Code, ConnectionNeed, Failure, Fault};
 use crate::config::UpstreamConfig;
@@ -167,7 +166,7 @@ impl UserConnections {
                 upstream: self.config.name.clone(),
                 caller_id: caller.id.to_string(),
                 sub: caller.name.string("sub").unwrap_or_default(),
-                label: label_of(caller),
+                label: caller.label(),
                 addresses: self.addresses.clone(),
                 account: random_id(),
                 connected_at: now_ms(),

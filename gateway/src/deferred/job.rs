@@ -131,9 +131,11 @@ pub fn with_result(task: Object, result: CallResult) -> Object {
         }
         Err(failure) => match failure.code {
             Code::Cancelled => task.with("status", "cancelled"),
-            Code::UpstreamError | Code::Denied | Code::InputRequired | Code::InvalidArguments => {
-                completed(task, failure.to_result())
-            }
+            Code::UpstreamError
+            | Code::Denied
+            | Code::InputRequired
+            | Code::InvalidArguments
+            | Code::ApprovalPending => completed(task, failure.to_result()),
             _ => task.with("status", "failed").with("error", failure.to_rpc_error()),
         },
     }

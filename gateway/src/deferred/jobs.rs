@@ -18,6 +18,7 @@ use crate::cluster::{Cluster, SealPurpose};
 use crate::net::offload::{LARGE_REPLY_SIZE, Offloadable, leave_worker};
 use crate::pipeline::execute::UpstreamTask;
 use crate::pipeline::{CallContext, ResolvedCall};
+use crate::policy::Effect;
 use crate::telemetry::metrics::METRICS;
 use crate::telemetry::timestamp;
 use crate::util::crypto::random_id;
@@ -43,6 +44,8 @@ pub struct JobAdmission {
 struct AdmittedJob {
     permit: Permit,
     tool: Arc<Entry>,
+    /// How long the job may wait for approval, which its task must outlast.
+    approval_time: Duration,
 }
 
 impl JobAdmission {
@@ -51,8 +54,11 @@ impl JobAdmission {
         let caller = &call.context.request.caller;
         self.jobs.finished.admit(&caller.id)?;
         let permit = self.jobs.quota.acquire(caller, max_held)?;
+        let may_need_approval = call.plan.rules.iter().any(|rule| rule.effect == Effect::Approve);
+        let approval_time =
+            if may_need_approval { call.context.snapshot.config().approvals.ttl.0 } else { Duration::ZERO };
         self.admitted
-            .send(AdmittedJob { permit, tool: call.row.entry.clone() })
+            .send(AdmittedJob { permit, tool: call.row.entry.clone(), approval_time })
             .map_err(|_| Failure::cancelled())
     }
 }
@@ -102,7 +108,7 @@ impl Jobs {
     ) -> Object {
         let key = random_id();
         let ttl = context.snapshot.config().limits.job_ttl.0;
-        let task = new_task(context, &key, &admitted.tool, ttl);
+        let task = new_task(context, &key, &admitted.tool, ttl.saturating_add(admitted.approval_time));
         let owner = JobOwner::new(&context.request, admitted.tool);
         let job = Arc::new(Job::new(owner, reply.request.clone(), task.clone()));
         self.running.insert(key.clone(), job.clone());

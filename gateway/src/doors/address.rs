@@ -1,10 +1,10 @@
-//! The addresses at which callers reach the gateway.
+//! The addresses at which callers reach the gateway, and from which they do.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 
-use http::HeaderMap;
 use http::header::HOST;
 use http::uri::Authority;
+use http::{Extensions, HeaderMap};
 
 use crate::config::Settings;
 
@@ -48,4 +48,14 @@ impl ListenerAddress {
 /// The path of `public_url`, which a reverse proxy strips before a request reaches the gateway.
 pub fn path_prefix(settings: &Settings) -> &str {
     settings.public_url.as_ref().map_or("", |url| url.0.path().trim_end_matches('/'))
+}
+
+/// The address that a routed request's connection came from, as an extension of that request.
+#[derive(Clone, Copy)]
+pub struct PeerAddress(pub Option<IpAddr>);
+
+impl PeerAddress {
+    pub fn of(extensions: &Extensions) -> Option<IpAddr> {
+        extensions.get::<PeerAddress>()?.0
+    }
 }

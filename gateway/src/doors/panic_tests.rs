@@ -52,14 +52,14 @@ async fn assert_rpc_error(response: Response) {
 
 #[tokio::test]
 async fn the_mcp_fast_path_answers_a_panic_with_a_json_rpc_error() {
-    assert_rpc_error(service().serve(panicking_post("/mcp")).await).await;
+    assert_rpc_error(service().serve(panicking_post("/mcp"), None).await).await;
 }
 
 #[tokio::test]
 async fn a_browser_may_read_the_error() {
     let mut request = panicking_post("/mcp");
     request.headers_mut().insert("origin", ORIGIN.parse().unwrap());
-    let response = service().serve(request).await;
+    let response = service().serve(request, None).await;
     assert_eq!(response.headers()["access-control-allow-origin"], ORIGIN);
     assert_rpc_error(response).await;
 }
@@ -67,10 +67,10 @@ async fn a_browser_may_read_the_error() {
 #[tokio::test]
 async fn the_sse_transport_answers_a_panic_with_a_json_rpc_error() {
     let service = service();
-    let mut stream = service.serve(Request::get("/sse").body(Body::empty()).unwrap()).await.into_body();
+    let mut stream = service.serve(Request::get("/sse").body(Body::empty()).unwrap(), None).await.into_body();
     let opening = stream.frame().await.unwrap().unwrap().into_data().unwrap();
     let path = std::str::from_utf8(&opening).unwrap().split_once("data: ").unwrap().1.trim();
-    assert_rpc_error(service.serve(panicking_post(path)).await).await;
+    assert_rpc_error(service.serve(panicking_post(path), None).await).await;
 }
 
 #[tokio::test]
@@ -78,11 +78,11 @@ async fn the_rest_door_answers_a_panic_in_the_format_of_the_route() {
     let service = service();
     for path in ["/v1/tools/any", "/v1/batch"] {
         let body =
-            internal_error(service.serve(panicking_post(path)).await, "application/problem+json").await;
+            internal_error(service.serve(panicking_post(path), None).await, "application/problem+json").await;
         assert_eq!(body["code"], "internal_error", "{path}");
     }
     for path in ["/v1/execute-tool", "/run"] {
-        let body = internal_error(service.serve(panicking_post(path)).await, "application/json").await;
+        let body = internal_error(service.serve(panicking_post(path), None).await, "application/json").await;
         assert_eq!(body["success"], false, "{path}");
         assert_eq!(body["code"], "internal_error", "{path}");
     }

@@ -1,5 +1,6 @@
 //! The main listener's HTTP service, which sends each request to the MCP door or the REST door.
 
+use std::net::IpAddr;
 use std::sync::{Arc, OnceLock};
 
 use axum::body::{Body, HttpBody};
@@ -12,7 +13,7 @@ use bytes::Bytes;
 use http::header::ORIGIN;
 use http::{Method, Request};
 
-use super::address::ListenerAddress;
+use super::address::{ListenerAddress, PeerAddress};
 use super::mcp::{McpDoor, legacy_sse, streamable_http};
 use super::refusal::Refusal;
 use super::sign_in_service::{SignInRoute, SignInService};
@@ -42,15 +43,19 @@ impl PublicService {
         PublicService { doors, router, sign_in: OnceLock::new() }
     }
 
-    pub async fn serve<B>(&self, request: Request<B>) -> Response
+    pub async fn serve<B>(&self, request: Request<B>, peer: Option<IpAddr>) -> Response
     where
         B: HttpBody<Data = Bytes> + Send + 'static,
         B::Error: Into<BoxError>,
     {
         let snapshot = self.doors.gateway().snapshot();
+        let routed = |mut request: Request<B>| {
+            request.extensions_mut().insert(PeerAddress(peer));
+            request.map(Body::new)
+        };
         if let Some(route) = SignInRoute::of(snapshot.config(), request.uri().path()) {
             let service = self.sign_in.get_or_init(|| SignInService::new(&self.doors));
-            return Box::pin(service.serve(route, snapshot, request.map(Body::new))).await;
+            return Box::pin(service.serve(route, snapshot, routed(request))).await;
         }
         let is_mcp = streamable_http::is_mcp_path(request.uri().path());
         if let Err(refusal) = guard::check(snapshot.config(), self.doors.address, request.headers()) {
@@ -58,9 +63,9 @@ impl PublicService {
         }
         // The fast path: nearly every request is MCP from outside a browser, which needs neither routing nor CORS.
         if is_mcp && !request.headers().contains_key(ORIGIN) {
-            return streamable_http::serve(&self.doors, snapshot, request).await;
+            return streamable_http::serve(&self.doors, snapshot, request, peer).await;
         }
-        Box::pin(guard::route_with_cors(self.router.clone(), snapshot, request.map(Body::new))).await
+        Box::pin(guard::route_with_cors(self.router.clone(), snapshot, routed(request))).await
     }
 }
 
@@ -70,7 +75,8 @@ async fn serve_unrouted(State(doors): State<DoorState>, request: Request<Body>) 
     let snapshot = doors.gateway().snapshot();
     let path = request.uri().path();
     if streamable_http::is_mcp_path(path) {
-        streamable_http::serve(&doors, snapshot, request).await
+        let peer = PeerAddress::of(request.extensions());
+        streamable_http::serve(&doors, snapshot, request, peer).await
     } else if snapshot.config().rest.execute_path.as_deref() != Some(path) {
         Refusal::no_such_path().into_problem()
     } else if request.method() == Method::POST {

@@ -32,7 +32,9 @@ fn status_of(failure: &Failure) -> StatusCode {
         Code::Unauthenticated => StatusCode::UNAUTHORIZED,
         Code::Denied | Code::InsufficientScope => StatusCode::FORBIDDEN,
         Code::NotFound => StatusCode::NOT_FOUND,
-        Code::InputRequired | Code::ConnectionRequired | Code::Cancelled => StatusCode::CONFLICT,
+        Code::InputRequired | Code::ConnectionRequired | Code::ApprovalPending | Code::Cancelled => {
+            StatusCode::CONFLICT
+        }
         Code::RateLimited => StatusCode::TOO_MANY_REQUESTS,
         Code::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
         Code::Timeout => StatusCode::GATEWAY_TIMEOUT,
@@ -137,7 +139,8 @@ impl Refusal {
     }
 
     pub fn to_rpc_error(&self) -> Json {
-        rpc::error_with(self.0.rpc_code, &self.0.detail, Object::new().with("code", self.0.code))
+        let data = Object::new().with("code", self.0.code).with_some("id", self.0.members.get("id"));
+        rpc::error_with(self.0.rpc_code, &self.0.detail, data)
     }
 
     /// The MCP door's format: a JSON-RPC error response with a null id.
@@ -172,6 +175,7 @@ impl Refusal {
             .with("error", &**detail)
             .with("code", *code);
         execution
+            .with_some("id", members.get("id"))
             .with_some("retry_after_ms", members.get("retry_after_ms"))
             .with_some("url", members.get("url"))
     }

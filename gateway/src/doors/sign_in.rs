@@ -1,5 +1,6 @@
 //! The HTTP side of signing in: the extractor that handlers take, and the `WWW-Authenticate` challenges.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,12 +9,14 @@ use http::header::WWW_AUTHENTICATE;
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
+use super::address::PeerAddress;
 use super::refusal::Refusal;
 use super::state::DoorState;
 use super::well_known::RESOURCE_METADATA_PATH;
 use crate::auth::SignInError;
 use crate::call::{Caller, Code, Door, Failure};
 use crate::config::Settings;
+use crate::pipeline::record_failed_sign_in;
 use crate::snapshot::Snapshot;
 
 /// A caller who has signed in, with the snapshot that checked them and that serves the rest of the request.
@@ -24,6 +27,7 @@ pub struct SignedIn {
     pub snapshot: Arc<Snapshot>,
     pub caller: Arc<Caller>,
     pub headers: HeaderMap,
+    pub address: Option<IpAddr>,
 }
 
 impl SignedIn {
@@ -33,8 +37,9 @@ impl SignedIn {
         head: &mut Parts,
         door: Door,
     ) -> Result<SignedIn, Refusal> {
-        let caller = authenticate(doors, &snapshot, head, door).await?;
-        Ok(SignedIn { snapshot, caller, headers: std::mem::take(&mut head.headers) })
+        let address = PeerAddress::of(&head.extensions);
+        let caller = authenticate(doors, &snapshot, head, address, door).await?;
+        Ok(SignedIn { snapshot, caller, headers: std::mem::take(&mut head.headers), address })
     }
 }
 
@@ -51,10 +56,17 @@ pub async fn authenticate(
     doors: &DoorState,
     snapshot: &Snapshot,
     head: &Parts,
+    address: Option<IpAddr>,
     door: Door,
 ) -> Result<Arc<Caller>, Refusal> {
-    let signed_in = doors.gateway().sign_in(snapshot, &head.headers, door).await;
-    let caller = signed_in.map_err(|error| refusal(doors, snapshot.config(), head, error))?;
+    let caller = snapshot.runtime.authenticator.caller(&head.headers).await.map_err(|error| {
+        let line_id = record_failed_sign_in(snapshot, door, &head.headers, address, error);
+        let refusal = refusal(doors, snapshot.config(), head, error);
+        match line_id {
+            Some(id) => refusal.member("id", &*id),
+            None => refusal,
+        }
+    })?;
     match &caller.only_endpoint {
         Some(endpoint) if !is_path_of(endpoint, head.uri.path()) => Err(Refusal::wrong_endpoint(endpoint)),
         _ => Ok(caller),

@@ -60,6 +60,8 @@ pub struct Scope<'a> {
     pub claims: Option<&'a Data>,
     pub headers: Option<&'a Data>,
     pub secrets: Option<&'a Data>,
+    pub approver: Option<&'a Data>,
+    pub approval: Option<&'a Data>,
 }
 
 impl<'a> Scope<'a> {
@@ -76,6 +78,8 @@ impl<'a> Scope<'a> {
             "claims" => self.claims,
             "headers" => self.headers,
             "secrets" => self.secrets,
+            "approver" => self.approver,
+            "approval" => self.approval,
             _ => None,
         }
     }

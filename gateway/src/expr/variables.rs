@@ -21,13 +21,17 @@ pub const CLAIMS: Variables = 1 << 8;
 pub const HEADERS: Variables = 1 << 9;
 /// The values that the caller has entered for an upstream's `user_secrets`.
 pub const SECRETS: Variables = 1 << 10;
+/// The claims of someone who would decide a request for approval.
+pub const APPROVER: Variables = 1 << 11;
+/// A new request for approval, for `approvals.notify`.
+pub const APPROVAL: Variables = 1 << 12;
 /// The variables that exist while a call is being prepared.
 pub const CALL_VARIABLES: Variables = CALLER | TOOL | ARGS | CALL;
 /// The variables that exist once a REST backend has replied.
 pub const REPLY_VARIABLES: Variables = CALL_VARIABLES | RESPONSE | STATUS | HEADERS | CREATED;
 
 /// The variables' names, in the order of their bits.
-pub const VARIABLE_NAMES: [&str; 11] = [
+pub const VARIABLE_NAMES: [&str; 13] = [
     "caller", "tool", "args", "call", "response", "status", "created", "result", "claims", "headers",
-    "secrets",
+    "secrets", "approver", "approval",
 ];

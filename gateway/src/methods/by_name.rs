@@ -87,8 +87,12 @@ pub async fn invoke_by_name(
     }
     fetched?;
     let row = row.ok_or_else(|| not_found(context.request.method, kind, &name))?;
-    invoke(ResolvedCall::new(context, &view, row, &name, params.get("arguments").cloned()), handler, record)
-        .await
+    let own_arguments = params.get("arguments");
+    let call = ResolvedCall {
+        own_arguments,
+        ..ResolvedCall::new(context, &view, row, &name, own_arguments.cloned())
+    };
+    invoke(call, handler, record).await
 }
 
 /// Whether a request that names `row` may be an app's call to a tool of another upstream. A hidden tool must not stand

@@ -20,7 +20,7 @@ pub struct Explanation {
     pub tool: String,
     /// Whether policy and the tool's `doors` let this caller see the tool.
     pub listed: bool,
-    /// `allow`, `deny`, `confirm`, `insufficient_scope` or `unknown`.
+    /// `allow`, `deny`, `confirm`, `approve`, `insufficient_scope` or `unknown`.
     pub decision: &'static str,
     pub reason: String,
     /// The rules that select the tool, in the config's order.
@@ -126,6 +126,9 @@ fn decision(
         (Ok(_), None) => ("allow", "there is no policy, so every caller may use everything"),
         (Ok(_), Some(rule)) if rule.effect == Effect::Confirm => {
             ("confirm", "the user must accept the call first")
+        }
+        (Ok(_), Some(rule)) if rule.effect == Effect::Approve => {
+            ("approve", "it must be approved in the console first")
         }
         (Ok(_), Some(_)) => ("allow", "a rule allows it, and none denies it"),
         (Err(Code::NotFound), None) if !is_door_open => ("deny", "its `doors` leave out MCP"),

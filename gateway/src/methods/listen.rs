@@ -298,6 +298,6 @@ async fn subscribe(context: &CallContext, uri: &str) -> Result<Vec<Watch>, Failu
     let mut record = Record::start_as(context, Method::Subscribe);
     record.set_name(uri, None);
     let watches = watch_resource(context, uri, &mut record).await;
-    record.finish(&watches.as_ref().map(|_| Outcome::Result(Object::new())).map_err(Failure::clone));
+    record.finish(&mut watches.as_ref().map(|_| Outcome::Result(Object::new())).map_err(Failure::clone));
     watches
 }

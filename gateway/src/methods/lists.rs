@@ -43,15 +43,16 @@ pub(super) fn list_digest(view: &CatalogView<'_>, kind: ListKind) -> u64 {
 }
 
 /// Under `discovery: search`, the tool list has only the built-in tools and those in `always_list`, except at the
-/// REST door.
+/// REST door and in the console.
 /// `skipped` is where the page starts among all rows, hidden ones too.
 fn listed_rows<'a>(
     view: &'a CatalogView<'_>,
     kind: ListKind,
     skipped: usize,
 ) -> impl Iterator<Item = &'a CatalogRow> {
-    let is_shortened =
-        kind == ListKind::Tools && view.discovery() == Discovery::Search && view.door != Door::Rest;
+    let is_shortened = kind == ListKind::Tools
+        && view.discovery() == Discovery::Search
+        && !matches!(view.door, Door::Rest | Door::Console);
     let is_always_listed = |row: &CatalogRow| {
         row.subject().is_built_in()
             || view.always_list().is_some_and(|globs| row.subject().matches_globs(globs, Matching::Grant))
@@ -75,7 +76,7 @@ async fn page(context: &CallContext, kind: ListKind) -> CallResult {
         listed_rows(&view, kind, found_at.unwrap_or(0)).skip(if found_at.is_some() { 0 } else { start });
     let page_size = match request.client.door {
         Door::Mcp => context.snapshot.config().page_size.map_or(usize::MAX, NonZeroUsize::get),
-        Door::Rest | Door::Cli => usize::MAX,
+        Door::Rest | Door::Cli | Door::Console => usize::MAX,
     };
     let definition =
         |row: &CatalogRow| row.entry.definition_for(view.caller, request.client.needs_object_schemas);

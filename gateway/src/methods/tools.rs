@@ -5,8 +5,9 @@ use futures_util::future::BoxFuture;
 use super::by_name::{Execution, exposed_name, invoke_by_name};
 use crate::call::{CallResult, Code, Outcome, Ran};
 use crate::deferred::Deferred;
-use crate::pipeline::{CallContext, NestedCalls, Origin, Record};
+use crate::pipeline::{ApprovalWait, CallContext, NestedCalls, Origin, Record};
 use crate::tools::{no_such_tool, unwrap_call_tool};
+use crate::wire::json::Object;
 use crate::wire::revision::ListKind;
 
 pub async fn call(mut context: CallContext, deferred: &Deferred, record: &mut Record) -> CallResult {
@@ -29,7 +30,12 @@ async fn run(mut context: CallContext, execution: Execution<'_>, record: &mut Re
     }
     let params = unwrapped.as_ref().unwrap_or(&request.params);
     let is_plain = matches!(execution, Execution::Plain | Execution::NextRound(_));
-    match invoke_by_name(&mut context, ListKind::Tools, params, execution, record).await {
+    let is_job = matches!(execution, Execution::Job(_));
+    let mut result = invoke_by_name(&mut context, ListKind::Tools, params, execution, record).await;
+    if record.lacks_approval() {
+        result = Box::pin(repeat_until_decided(&mut context, params, is_job, result, record)).await;
+    }
+    match result {
         // `call_tool` itself exists, so the client gets a result, which its model can read and act on.
         Err(failure)
             if failure.code == Code::NotFound
@@ -45,12 +51,28 @@ async fn run(mut context: CallContext, execution: Execution<'_>, record: &mut Re
     }
 }
 
+/// Invokes a call that lacks its approval again at each change of its request or of the config, until its wait is over.
+async fn repeat_until_decided(
+    context: &mut CallContext,
+    params: &Object,
+    is_job: bool,
+    mut result: CallResult,
+    record: &mut Record,
+) -> CallResult {
+    let mut wait = ApprovalWait::new(is_job);
+    while wait.until_worth_repeating(context, record, &mut result).await {
+        result = invoke_by_name(context, ListKind::Tools, params, Execution::Plain, record).await;
+    }
+    result
+}
+
 /// The job takes the request's record with it, so the call leaves one audit line, when it ends.
 async fn start_job(context: CallContext, deferred: &Deferred, mut record: Record) -> CallResult {
-    let call = |context, admission| -> BoxFuture<'static, CallResult> {
+    let call = |context: CallContext, admission| -> BoxFuture<'static, CallResult> {
+        record.follow(&context.request);
         Box::pin(async move {
-            let result = run(context, Execution::Job(admission), &mut record).await;
-            record.finish(&result);
+            let mut result = run(context, Execution::Job(admission), &mut record).await;
+            record.finish(&mut result);
             result
         })
     };
@@ -92,8 +114,8 @@ impl NestedCalls for NestedToolCalls {
     fn call_tool(&self, context: CallContext) -> BoxFuture<'static, CallResult> {
         Box::pin(async move {
             let mut record = Record::start(&context);
-            let result = run(context, Execution::Plain, &mut record).await;
-            record.finish(&result);
+            let mut result = run(context, Execution::Plain, &mut record).await;
+            record.finish(&mut result);
             result
         })
     }

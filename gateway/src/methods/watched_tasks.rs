@@ -39,8 +39,8 @@ impl WatchedTasks {
                 Ok(Outcome::Result(Object::new()))
             };
             let mut record = Record::start_as(context, Method::GetTask);
-            let result = invoke_for_task(context, &handle, &mut record, Box::pin(watch)).await;
-            record.finish(&result);
+            let mut result = invoke_for_task(context, &handle, &mut record, Box::pin(watch)).await;
+            record.finish(&mut result);
             if result.is_ok() {
                 tasks.push(WatchedTask { handle, upstream_watch, last_sent: None });
             }

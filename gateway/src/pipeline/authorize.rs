@@ -16,14 +16,21 @@ use crate::wire::rpc;
 const DENIED_BY_DEFAULT: &str =
     "Policy does not allow this call with these arguments. Change them, or ask the gateway's operator.";
 
+/// The rules under which people must agree to an allowed call.
+#[derive(Default)]
+pub struct Conditions {
+    pub confirm: Option<Arc<Rule>>,
+    pub approve: Vec<Arc<Rule>>,
+}
+
 /// Checks the door, the endpoint, and the rules as far as they don't read arguments.
 pub fn subject(call: &ResolvedCall<'_>, record: &mut Record) -> Result<(), Failure> {
     enforce(call, call.view.judge_subject(call.row), record)?;
     Ok(())
 }
 
-/// Judges the final arguments under the rules in force now. Gives the confirm rule that applies, if any.
-pub fn arguments(call: &ResolvedCall<'_>, record: &mut Record) -> Result<Option<Arc<Rule>>, Failure> {
+/// Judges the final arguments under the rules in force now.
+pub fn arguments(call: &ResolvedCall<'_>, record: &mut Record) -> Result<Conditions, Failure> {
     record.set_final_arguments(call.arguments.as_ref());
     let Some(newer) = call.context.services.snapshots.newer_than(&call.context.snapshot) else {
         return judge_arguments(call, call.view, call.row, record);
@@ -45,14 +52,14 @@ fn judge_arguments(
     view: &CatalogView<'_>,
     row: &CatalogRow,
     record: &mut Record,
-) -> Result<Option<Arc<Rule>>, Failure> {
+) -> Result<Conditions, Failure> {
     // A follow-up has no arguments: those of its call were judged when that began.
     if call.is_follow_up {
-        return Ok(None);
+        return Ok(Conditions::default());
     }
     match view.judge_arguments(row, call.arguments.as_ref()) {
         Some(verdict) => enforce(call, verdict, record),
-        None => Ok(None),
+        None => Ok(Conditions::default()),
     }
 }
 
@@ -66,17 +73,22 @@ fn was_removed(call: &ResolvedCall<'_>, newer: &Snapshot) -> bool {
         && newer.catalog.find_same(subject).is_none()
 }
 
-/// Records a verdict, and turns a refusal into its failure. Gives the confirm rule that applies, if any.
+/// Records a verdict, and turns a refusal into its failure.
 fn enforce(
     call: &ResolvedCall<'_>,
     verdict: Verdict<'_>,
     record: &mut Record,
-) -> Result<Option<Arc<Rule>>, Failure> {
+) -> Result<Conditions, Failure> {
     let hidden = || not_found(call.context.request.method, call.subject().kind, call.requested_name);
+    if matches!(verdict, Verdict::Hidden(_))
+        && let Some(notes) = record.notes()
+    {
+        notes.is_hidden = true;
+    }
     let (rule, failure) = match verdict {
-        Verdict::Allowed { by, confirm } => {
-            record.set_rule(confirm.or(by));
-            return Ok(confirm.cloned());
+        Verdict::Allowed { by, confirm, approve } => {
+            record.set_rule(approve.first().or(confirm).or(by));
+            return Ok(Conditions { confirm: confirm.cloned(), approve });
         }
         Verdict::Hidden(HiddenBy::DenyRule(rule)) => (Some(rule), hidden()),
         Verdict::Hidden(_) => (None, hidden()),

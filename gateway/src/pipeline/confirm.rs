@@ -2,16 +2,14 @@
 //!
 //! The call waits here for the answer, so an answer holds for these arguments alone, and only once.
 
-use std::borrow::Cow;
-
-use super::arguments::paths;
+use super::arguments::shown_arguments;
 use super::context::Origin;
 use super::observe::Record;
 use super::resolved::ResolvedCall;
 use super::revocation::unless_revoked;
 use crate::call::{Code, Failure, Unanswered};
 use crate::policy::Rule;
-use crate::telemetry::{escape_invisible, secrets};
+use crate::telemetry::escape_invisible;
 use crate::wire::json::{Json, Object, Shallow};
 use crate::wire::revision::Question;
 
@@ -33,7 +31,7 @@ pub async fn ask(call: &mut ResolvedCall<'_>, rule: &Rule, record: &mut Record) 
         let advice = "Your API key or sign-in was changed or revoked while the user was deciding, so nothing was run. Call again.";
         return Err(Failure::new(Code::Denied, advice));
     }
-    call.was_confirmed = true;
+    call.runs_only_once = true;
     Ok(())
 }
 
@@ -51,27 +49,6 @@ fn not_confirmed(unanswered: Unanswered, rule: &Rule) -> Failure {
         Code::InputRequired,
         format!("{reason}This call needs the user's approval, so nothing was run. {next_step}"),
     )
-}
-
-/// The user must see what they accept, so the arguments are shown as they will be sent. Only a secret that the config
-/// itself has put there, by `inject` or `defaults`, is masked.
-fn shown_arguments(call: &ResolvedCall<'_>) -> Result<Json, Failure> {
-    let mut arguments = call.arguments.clone().unwrap_or(Json::EMPTY_OBJECT);
-    let Some(tool) = call.tool() else { return Ok(arguments) };
-    for path in tool.settings.inject.keys().chain(tool.settings.defaults.keys()) {
-        let keys = tool.keys_of(path);
-        let value = arguments.at(&keys);
-        let from_caller = call.sent_arguments.as_ref().and_then(|sent| sent.at(&keys));
-        if let Some(value) = value.filter(|value| Some(value) != from_caller.as_ref())
-            && let Cow::Owned(masked) = secrets::mask(value.text())
-        {
-            let mut edited = arguments.object().unwrap_or_default();
-            let masked = Json::parse(masked.into()).unwrap_or_else(|_| secrets::MASK.into());
-            paths::set(&mut edited, &keys, &masked)?;
-            arguments = edited.into();
-        }
-    }
-    Ok(arguments)
 }
 
 fn question(call: &ResolvedCall<'_>, rule: &Rule) -> Result<Question, Failure> {

@@ -8,7 +8,10 @@ use futures_util::future::{BoxFuture, join_all};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
+use crate::auth::accounts::sessions::SessionHolder;
+use crate::auth::accounts::users;
 use crate::cache::ResultCache;
+use crate::call::Caller;
 use crate::call::{CallResult, ClientInfo, Code, Failure, Reply, Request, Steps};
 use crate::catalog::{Entry, RouteId, names};
 use crate::cluster::Cluster;
@@ -82,10 +85,13 @@ impl CallContext {
             endpoint: outer.endpoint.clone(),
             session: outer.session.clone(),
             connection_key: outer.connection_key.clone(),
+            implementation: outer.implementation.clone(),
+            address: outer.address,
             ..ClientInfo::plain(outer.door, outer.headers.clone())
         };
         let params = Object::new().with("name", name).with("arguments", arguments);
-        let request = Arc::new(Request::new(self.request.caller.clone(), client, Method::CallTool, params));
+        let request = Request::new(self.request.caller.clone(), client, Method::CallTool, params);
+        let request = Arc::new(request.inside(&self.request));
         let context = CallContext { request: request.clone(), origin, ..self.clone() };
         Reply::new(request, self.services.nested_calls.call_tool(context)).end().await
     }
@@ -98,6 +104,22 @@ impl CallContext {
         let can_change = caller.token.is_none() || (caller.is_revocable && is_unexpired);
         let must_check = caller.signed_in && can_change && !client.headers.is_empty();
         must_check && !self.services.snapshots.still_signs_in(&self.request).await
+    }
+
+    /// As `has_sign_in_changed`, for a call that may have waited longer than its token lasts. A user who signed in through
+    /// the gateway must still be admitted.
+    pub async fn has_sign_in_ended(&self) -> Result<bool, Failure> {
+        let caller = &self.request.caller;
+        let has_expired = caller.expires.is_some_and(|expires| expires <= SystemTime::now());
+        if !(has_expired && caller.provider_token.is_some()) {
+            return Ok(self.has_sign_in_changed().await);
+        }
+        let runtime = self.services.snapshots.current().runtime.clone();
+        let holder = SessionHolder::User(users::id_of(&caller.id));
+        let user = runtime.authenticator.caller_of_session(runtime.accounts.as_ref(), &holder).await;
+        let user = user.map_err(|error| Failure::unreachable(error.description))?;
+        let groups_of = |caller: &Caller| caller.claims.json().get("groups");
+        Ok(user.is_none_or(|user| groups_of(&user) != groups_of(caller)))
     }
 
     /// During start-up, waits for the upstreams that are still connecting.

@@ -1,6 +1,8 @@
 //! The steps that every request takes, whatever its method, door or origin. `invoke` is the only way for a
 //! call to reach an upstream. The door has signed the caller in, and a file in `methods/` has found what is called.
 
+mod approval_wait;
+mod approve;
 mod arguments;
 mod authorize;
 pub mod capacity;
@@ -8,6 +10,7 @@ mod confirm;
 mod connection;
 mod context;
 pub mod execute;
+mod failed_sign_in;
 mod handler;
 mod inspect;
 mod observe;
@@ -17,10 +20,12 @@ mod resolved;
 mod revocation;
 mod truncate;
 
+pub use approval_wait::ApprovalWait;
 pub use authorize::not_found;
 pub use context::{CallContext, NestedCalls, Origin, Services};
+pub use failed_sign_in::record_failed_sign_in;
 pub use handler::Handler;
-pub use observe::{Record, record_failed_sign_in};
+pub use observe::Record;
 pub use resolved::ResolvedCall;
 
 use crate::call::CallResult;
@@ -44,16 +49,27 @@ pub async fn invoke(
     rate_limit::take(&call, record).await?;
     arguments::prepare(&mut call).await?;
     inspect::call(&mut call).await?;
-    let confirm_rule = authorize::arguments(&call, record)?;
+    let conditions = authorize::arguments(&call, record)?;
     handler.on_admitted(&call)?;
-    if let Some(rule) = confirm_rule {
+    let mut approval = approve::require(&call, conditions.approve, record).await?;
+    if let Some(rule) = conditions.confirm {
         confirm::ask(&mut call, &rule, record).await?;
         // A reload may have changed the rules while the user was deciding.
-        authorize::arguments(&call, record)?;
+        let conditions = authorize::arguments(&call, record)?;
+        approval = approve::require(&call, conditions.approve, record).await?;
     }
-    record.write_ahead(&call).await?;
+    let used_approval = match approval {
+        Some(approval) => Some(Box::pin(approve::use_up(&mut call, approval, record)).await?),
+        None => None,
+    };
     call.parsing_reservation = None;
-    let result = execute::run(&call, handler, record).await;
+    let result = match record.write_ahead(&call).await {
+        Ok(()) => execute::run(&call, handler, record).await,
+        Err(failure) => Err(failure),
+    };
+    if let Some(used) = used_approval {
+        Box::pin(approve::give_back_unless_run(used, &result)).await;
+    }
     let result = inspect::result(&call, result).await;
     truncate::apply(&call, result)
 }

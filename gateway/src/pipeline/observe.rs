@@ -3,17 +3,21 @@
 
 use std::borrow::Cow;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use http::HeaderName;
 
 use super::context::CallContext;
 use super::resolved::ResolvedCall;
-use crate::auth::SignInError;
-use crate::call::{CallResult, Code, Door, Failure, Fault, Outcome, Request, rpc_error_code};
+use crate::approvals::StoredRequest;
+use crate::call::{
+    AuditIdentity, CallResult, Code, Failure, Fault, Matching, Outcome, Request, rpc_error_code,
+};
+use crate::config::AuditedArguments;
 use crate::policy::Rule;
-use crate::snapshot::{CallMetrics, Snapshot};
-use crate::telemetry::audit::{Audit, AuditLine};
+use crate::snapshot::{CallMetrics, RuntimeConfig};
+use crate::telemetry::audit::{Audit, AuditLine, LineNotes};
 use crate::telemetry::metrics::METRICS;
 use crate::telemetry::traces::{self, Span, SpanInfo, TraceContext};
 use crate::wire::json::Json;
@@ -69,6 +73,14 @@ pub struct CallTrace {
     pub client_context: Option<TraceContext>,
 }
 
+/// What a call that lacks an approval waits for.
+pub(super) struct ApprovalState {
+    /// `None` if there is nothing to wait for, and the call should start again at once.
+    pub request: Option<StoredRequest>,
+    /// The config that judged the call.
+    pub runtime: Arc<RuntimeConfig>,
+}
+
 /// What is known of one request so far. It starts when the request does, before its subject is known.
 pub struct Record {
     request: Arc<Request>,
@@ -99,8 +111,17 @@ pub struct Record {
     pub arguments: Option<Json>,
     /// The call got past `admit`, so under `audit.required` its audit line must not be dropped.
     was_admitted: bool,
-    /// A line has been written ahead of the call, so its last line is the second.
-    was_written_ahead: bool,
+    /// Whether `audit.arguments` selects the subject. `None` until the subject is found.
+    writes_arguments: Option<bool>,
+    notes: Option<Box<LineNotes>>,
+    /// Set when an invoke has ended for lack of an approval.
+    pub(super) approval: Option<Box<ApprovalState>>,
+    /// The id of the request for approval that the call has just waited for.
+    pub(super) awaited_request: Option<String>,
+    waited_for_approval: Duration,
+    waiting_since: Option<Instant>,
+    /// The call is invoked again after waiting for approval, so the rate limits have counted it already.
+    pub(super) is_repeat: bool,
     /// The indexes of the rate limits that have counted this request. A request for a resource may try several
     /// upstreams, and must count only once.
     pub(super) counted_limits: Vec<usize>,
@@ -152,7 +173,13 @@ impl Record {
             was_refused_by_policy: false,
             arguments: None,
             was_admitted: false,
-            was_written_ahead: false,
+            writes_arguments: None,
+            notes: None,
+            approval: None,
+            awaited_request: None,
+            waited_for_approval: Duration::ZERO,
+            waiting_since: None,
+            is_repeat: false,
             counted_limits: Vec::new(),
             trace: CallTrace::default(),
         }
@@ -165,6 +192,11 @@ impl Record {
         std::mem::replace(self, placeholder)
     }
 
+    /// Makes this the record of a job's own request, which stands in for the client's.
+    pub fn follow(&mut self, request: &Arc<Request>) {
+        self.request = request.clone();
+    }
+
     /// Names what is called, for a request whose params don't.
     pub fn set_name(&mut self, name: &str, arguments: Option<&Json>) {
         self.name = Some(name.into());
@@ -175,6 +207,16 @@ impl Record {
         if self.recording != Recording::Never {
             self.metrics = Some(call.plan.metrics(&call.context.snapshot.runtime, call.subject()).clone());
         }
+        if let Some(AuditedArguments::OfTools(globs)) =
+            self.audit.as_ref().map(|audit| &audit.settings.arguments)
+        {
+            self.writes_arguments = Some(call.subject().matches_globs(globs, Matching::Grant));
+        }
+    }
+
+    /// Where to note more for the audit line. `None` if there will be none.
+    pub(super) fn notes(&mut self) -> Option<&mut LineNotes> {
+        self.audit.is_some().then(|| &mut **self.notes.get_or_insert_default())
     }
 
     pub(super) fn set_rule(&mut self, rule: Option<&Arc<Rule>>) {
@@ -187,6 +229,24 @@ impl Record {
         if self.keeps_details {
             self.arguments = arguments.cloned();
         }
+    }
+
+    pub fn lacks_approval(&self) -> bool {
+        self.approval.is_some()
+    }
+
+    pub(super) fn pause_for_approval(&mut self) {
+        self.waiting_since = Some(Instant::now());
+    }
+
+    pub(super) fn resume_after_approval(&mut self) {
+        self.waited_for_approval += self.waiting_since.take().map_or(Duration::ZERO, |since| since.elapsed());
+    }
+
+    /// Readies the record for another invoke of the same call.
+    pub(super) fn begin_repeat(&mut self) {
+        self.is_repeat = true;
+        self.awaited_request = self.approval.take().and_then(|state| state.request).map(|stored| stored.id);
     }
 
     /// Starts the call's span. Under `audit.required`, refuses a call whose line might be lost.
@@ -206,8 +266,8 @@ impl Record {
         if call.tool().is_none_or(|tool| tool.read_only) {
             return Ok(());
         }
-        self.was_written_ahead = true;
-        let number = self.write_audit_line(audit, "started", self.started.elapsed());
+        let identity = audit.identity_of(&self.request.caller);
+        let number = self.write_audit_line(audit, &identity, "started", self.started.elapsed());
         if Box::pin(audit.until_written(number)).await { Ok(()) } else { Err(audit_is_unavailable()) }
     }
 
@@ -216,8 +276,13 @@ impl Record {
         self.outcome = Some(code.name());
     }
 
-    /// Sets the outcome from `result`, unless `set_outcome` has, and writes the record by dropping it.
-    pub fn finish(mut self, result: &CallResult) {
+    /// Sets the outcome from `result`, unless `set_outcome` has, and writes the record by dropping it. A failure gets the
+    /// id of its audit line.
+    pub fn finish(mut self, result: &mut CallResult) {
+        if self.audit.is_some() && self.is_written() {
+            self.note_error(result);
+        }
+        let result = &*result;
         self.outcome.get_or_insert_with(|| match result {
             Ok(Outcome::Result(result)) if content::is_error(result) => "tool_error",
             Ok(Outcome::Result(_) | Outcome::Task(_)) => "ok",
@@ -233,6 +298,24 @@ impl Record {
         {
             METRICS.count_if_refused(failure);
         }
+    }
+
+    fn note_error(&mut self, result: &mut CallResult) {
+        let (error, cause) = match result {
+            Ok(Outcome::Result(result)) if content::is_error(result) => (content::text_of(result), None),
+            Ok(Outcome::RpcError(error)) => (rpc::error_message(error), None),
+            Ok(_) => return,
+            Err(failure) => {
+                failure.call_id = Some(self.request.call_id());
+                if let Some(status) = failure.status {
+                    self.request.backend_status.store(status, Relaxed);
+                }
+                (failure.advice.clone(), failure.cause.clone())
+            }
+        };
+        let notes = self.notes.get_or_insert_default();
+        notes.error = Some(error).filter(|text| !text.is_empty());
+        notes.cause = cause;
     }
 
     /// Whether dropping the record will write an audit line, metrics and a span.
@@ -260,26 +343,66 @@ impl Record {
         }
     }
 
-    fn write_audit_line(&self, audit: &Audit, outcome: &'static str, duration: Duration) -> Option<u64> {
-        let client = &self.request.client;
+    fn write_audit_line(
+        &self,
+        audit: &Audit,
+        identity: &Arc<AuditIdentity>,
+        outcome: &'static str,
+        duration: Duration,
+    ) -> Option<u64> {
+        let request = &*self.request;
+        let client = &request.client;
+        let client_name = request.client_name();
         let name = self.name();
         let own_trace_id = self.trace.span.as_ref().map(|span| span.trace_id());
         let client_trace_id = || traces::trace_id(self.trace.client_context.as_ref()?.traceparent.as_ref()?);
+        let is_hidden = self.notes.as_ref().is_some_and(|notes| notes.is_hidden);
+        let writes_arguments = match &audit.settings.arguments {
+            AuditedArguments::None => false,
+            AuditedArguments::All => true,
+            AuditedArguments::OfTools(globs) => {
+                self.method == Method::CallTool
+                    && self.writes_arguments.unwrap_or_else(|| globs.matches(&name))
+            }
+        };
         audit.record(&AuditLine {
-            id: self.was_written_ahead.then(|| self.request.id()),
-            caller: Some(&self.request.caller.name),
+            id: &request.call_id(),
+            parent: request.parent_id.as_deref(),
+            identity: Some(identity),
+            client: client_name.as_deref(),
+            address: client.address,
+            headers: Some(&client.headers),
             door: client.door.name(),
             endpoint: client.endpoint.as_deref(),
             method: self.method.name(),
             tool: Some(&name[..name.floor_char_boundary(MAX_NAME_LEN)]),
-            upstream: self.metrics.as_ref().map(|metrics| &*metrics.upstream).filter(|name| !name.is_empty()),
+            names_known_subject: self.metrics.is_some() && !is_hidden && outcome != Code::NotFound.name(),
+            upstream: self.upstream().map(|name| &**name),
             outcome,
             rule: self.rule.as_ref().map(|rule| &*rule.location),
+            rule_name: self.rule.as_ref().and_then(|rule| rule.settings.name.as_deref()),
+            status: Some(request.backend_status.load(Relaxed)).filter(|status| *status != 0),
             duration,
+            waited: self.time_waited(),
             trace_id: own_trace_id.as_deref().or_else(client_trace_id),
-            arguments: self.arguments.as_ref().or(self.request.params.get("arguments")),
+            arguments: self.arguments.as_ref().or(request.params.get("arguments")),
+            writes_arguments,
+            notes: self.notes.as_deref(),
             was_admitted: self.was_admitted,
         })
+    }
+
+    /// The time that people took to answer or to decide, which is not the upstream's.
+    fn time_waited(&self) -> Duration {
+        let events = &self.request.events;
+        let for_answers = if events.was_asked() { events.time_paused() } else { Duration::ZERO };
+        for_answers
+            + self.waited_for_approval
+            + self.waiting_since.map_or(Duration::ZERO, |since| since.elapsed())
+    }
+
+    fn upstream(&self) -> Option<&Arc<str>> {
+        self.metrics.as_ref().map(|metrics| &metrics.upstream).filter(|name| !name.is_empty())
     }
 }
 
@@ -297,11 +420,7 @@ impl Drop for Record {
             let door = self.request.client.door;
             match &self.metrics {
                 Some(metrics) => {
-                    // The time that the user took to answer is not the upstream's.
-                    let events = &self.request.events;
-                    let waited_for_user =
-                        if events.was_asked() { events.time_paused() } else { Duration::ZERO };
-                    metrics.count_call(door, outcome, duration.saturating_sub(waited_for_user));
+                    metrics.count_call(door, outcome, duration.saturating_sub(self.time_waited()));
                     if let Some(fault) = self.fault {
                         metrics.count_failure(outcome, fault);
                     }
@@ -317,13 +436,17 @@ impl Drop for Record {
             span.fail(outcome, self.rpc_error_code);
         }
         if let Some(audit) = &self.audit {
-            self.write_audit_line(audit, outcome, duration);
+            let identity = audit.identity_of(&self.request.caller);
+            if self.method == Method::CallTool {
+                audit.count_for_team(&identity, self.upstream(), outcome);
+            }
+            self.write_audit_line(audit, &identity, outcome, duration);
         }
     }
 }
 
 fn audit_is_unavailable() -> Failure {
-    let advice = "Calls can't be written to the audit file, which audit.required demands. Nothing was run; try again later.";
+    let advice = "Calls can't be written to the audit log, which audit.required demands. Nothing was run; try again later.";
     Failure::new(Code::Unavailable, advice).with_fault(Fault::Gateway)
 }
 
@@ -359,33 +482,4 @@ fn client_trace_context(request: &Request) -> Option<TraceContext> {
         Some(TraceContext { traceparent: Some(traceparent), tracestate: source(&STATE) })
     };
     read(&in_meta).or_else(|| read(&in_header))
-}
-
-/// A request that fails to sign in has no caller, and so no `Record`.
-pub fn record_failed_sign_in(snapshot: &Snapshot, door: Door, error: SignInError) {
-    let outcome =
-        if error == SignInError::UNAVAILABLE { Code::Unavailable } else { Code::Unauthenticated }.name();
-    METRICS.auth_failures.with_label_values(&[error.reason]).inc();
-    METRICS.calls.with_label_values(&[door.name(), "", "", outcome]).inc();
-    match error {
-        SignInError::MISSING => tracing::debug!(reason = error.reason, "a sign-in was refused"),
-        _ => tracing::info!(reason = error.reason, "a sign-in was refused: {}", error.advice),
-    }
-    if let Some(audit) = &snapshot.runtime.audit {
-        audit.record(&AuditLine {
-            id: None,
-            caller: None,
-            door: door.name(),
-            endpoint: None,
-            method: "",
-            tool: None,
-            upstream: None,
-            outcome,
-            rule: None,
-            duration: Duration::ZERO,
-            trace_id: None,
-            arguments: None,
-            was_admitted: false,
-        });
-    }
 }

@@ -7,7 +7,7 @@ use crate::wire::revision::ListKind;
 
 pub async fn take(call: &ResolvedCall<'_>, record: &mut Record) -> Result<(), Failure> {
     let context = call.context;
-    if !context.origin.is_new_work() {
+    if !context.origin.is_new_work() || record.is_repeat {
         return Ok(());
     }
     for &position in &call.plan.rate_limits {

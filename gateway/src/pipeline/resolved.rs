@@ -18,6 +18,8 @@ pub struct ResolvedCall<'a> {
     pub requested_name: &'a str,
     /// The call's arguments: at first the client's, then as `defaults`, `inject` and inspectors have changed them.
     pub arguments: Option<Json>,
+    /// The arguments exactly as the client sent them.
+    pub own_arguments: Option<&'a Json>,
     /// The arguments as the client sent them, once `inject` or `defaults` has replaced them.
     pub sent_arguments: Option<Json>,
     /// Covers the trees that validation, rules and templates parse large arguments into, until the call is sent.
@@ -25,8 +27,8 @@ pub struct ResolvedCall<'a> {
     /// The request is about a call that has already begun: it resumes that call, or asks after its task. The
     /// caller must still be allowed the subject, but the request is not a call of its own.
     pub is_follow_up: bool,
-    /// The user has accepted this call, under a `confirm` rule.
-    pub was_confirmed: bool,
+    /// Someone has confirmed or approved this call, which holds for one request to its upstream.
+    pub runs_only_once: bool,
 }
 
 impl<'a> ResolvedCall<'a> {
@@ -45,10 +47,11 @@ impl<'a> ResolvedCall<'a> {
             plan,
             requested_name,
             arguments,
+            own_arguments: None,
             sent_arguments: None,
             parsing_reservation: None,
             is_follow_up: false,
-            was_confirmed: false,
+            runs_only_once: false,
         }
     }
 

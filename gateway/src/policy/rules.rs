@@ -21,6 +21,7 @@ pub enum Effect {
     Allow,
     Deny,
     Confirm,
+    Approve,
 }
 
 pub struct Rule {
@@ -35,10 +36,11 @@ pub struct Rule {
 
 impl Rule {
     fn new(index: usize, settings: &RuleConfig) -> Option<Rule> {
-        let (effect, selection) = match (&settings.allow, &settings.deny, &settings.confirm) {
-            (Some(selection), ..) => (Effect::Allow, selection),
-            (_, Some(selection), _) => (Effect::Deny, selection),
-            (.., selection) => (Effect::Confirm, selection.as_ref()?),
+        let (effect, selection) = match settings.selections() {
+            [Some(selection), ..] => (Effect::Allow, selection),
+            [_, Some(selection), ..] => (Effect::Deny, selection),
+            [_, _, Some(selection), _] => (Effect::Confirm, selection),
+            [.., selection] => (Effect::Approve, selection.as_ref()?),
         };
         let location = settings.place.as_ref().map(ToString::to_string).unwrap_or_default().into();
         Some(Rule { effect, location, settings: settings.clone(), selection: selection.clone(), index })
@@ -48,14 +50,14 @@ impl Rule {
         match self.effect {
             Effect::Allow => subject.matches(&self.selection, Matching::Grant),
             Effect::Deny => subject.matches(&self.selection, Matching::Restriction),
-            // A confirm rule that names only upstreams means their tools.
-            Effect::Confirm => {
+            // Such a rule that names only upstreams means their tools.
+            Effect::Confirm | Effect::Approve => {
                 subject.kind == ListKind::Tools && subject.matches(&self.selection, Matching::Restriction)
             }
         }
     }
 
-    /// A condition that fails to evaluate never grants: it holds for a deny or confirm, and not for an allow.
+    /// A condition that fails to evaluate never grants: it holds for every rule but an allow.
     fn holds(&self, condition: &Expr, scope: &Scope<'_>) -> bool {
         condition.test(scope).unwrap_or(self.effect != Effect::Allow)
     }
@@ -76,6 +78,15 @@ impl Rule {
     }
 }
 
+fn scope_of<'a>(caller: &'a Caller, subject: &'a Subject, arguments: &'a Data) -> Scope<'a> {
+    Scope {
+        caller: Some(&caller.claims),
+        tool: Some(&subject.variable),
+        args: Some(arguments),
+        ..Scope::default()
+    }
+}
+
 fn reads_only_the_caller(condition: &Expr) -> bool {
     condition.variables() & !CALLER == 0
 }
@@ -86,6 +97,8 @@ pub enum Verdict<'a> {
         by: Option<&'a Arc<Rule>>,
         /// The confirm rule, if the user must accept the call first.
         confirm: Option<&'a Arc<Rule>>,
+        /// The approve rules, each of which someone must meet first.
+        approve: Vec<Arc<Rule>>,
     },
     /// The caller may not know that the subject exists.
     Hidden(HiddenBy<'a>),
@@ -106,7 +119,8 @@ pub enum HiddenBy<'a> {
 }
 
 impl Verdict<'_> {
-    pub const NEEDS_NO_RULE: Verdict<'static> = Verdict::Allowed { by: None, confirm: None };
+    pub const NEEDS_NO_RULE: Verdict<'static> =
+        Verdict::Allowed { by: None, confirm: None, approve: Vec::new() };
 }
 
 pub struct Policy {
@@ -156,14 +170,14 @@ impl Policy {
         let mut lacks_scopes = None;
         for allow in with_effect(Effect::Allow).filter(|rule| when_holds(rule)) {
             if allow.scopes_are_granted(caller) {
-                return Verdict::Allowed { by: Some(allow), confirm: None };
+                return Verdict::Allowed { by: Some(allow), confirm: None, approve: Vec::new() };
             }
             lacks_scopes.get_or_insert(allow);
         }
         lacks_scopes.map_or(Verdict::Hidden(HiddenBy::NoAllowRule), Verdict::LacksScopes)
     }
 
-    /// Applies `when_args` and confirm rules, for a subject that `judge_subject` allowed. `needs_no_allow` is asked if no
+    /// Applies `when_args`, confirm and approve rules, for a subject that `judge_subject` allowed. `needs_no_allow` is asked if no
     /// allow rule applies.
     pub fn judge_arguments<'a>(
         &self,
@@ -173,12 +187,7 @@ impl Policy {
         arguments: &Data,
         needs_no_allow: impl FnOnce() -> bool,
     ) -> Verdict<'a> {
-        let scope = Scope {
-            caller: Some(&caller.claims),
-            tool: Some(&subject.variable),
-            args: Some(arguments),
-            ..Scope::default()
-        };
+        let scope = scope_of(caller, subject, arguments);
         let when_holds = &self.when_evaluator(caller, subject);
         let applying = |effect| rules.iter().filter(move |rule| rule.effect == effect && when_holds(rule));
 
@@ -186,6 +195,7 @@ impl Policy {
             return Verdict::Denied(deny);
         }
         let confirm = || applying(Effect::Confirm).find(|rule| rule.when_args_holds(&scope));
+        let approve = || self.approve_rules(rules, caller, subject, arguments);
         let mut lacks_scopes = None;
         let mut refuses_arguments = None;
         for allow in applying(Effect::Allow) {
@@ -194,11 +204,11 @@ impl Policy {
             } else if !allow.scopes_are_granted(caller) {
                 lacks_scopes.get_or_insert(allow);
             } else {
-                return Verdict::Allowed { by: Some(allow), confirm: confirm() };
+                return Verdict::Allowed { by: Some(allow), confirm: confirm(), approve: approve() };
             }
         }
         if needs_no_allow() {
-            return Verdict::Allowed { by: None, confirm: confirm() };
+            return Verdict::Allowed { by: None, confirm: confirm(), approve: approve() };
         }
         // A missing scope is reported first, since the caller can get past it by signing in again.
         match (lacks_scopes, refuses_arguments) {
@@ -206,6 +216,22 @@ impl Policy {
             (None, Some(allow)) => Verdict::Denied(allow),
             (None, None) => Verdict::Hidden(HiddenBy::NoAllowRule),
         }
+    }
+
+    /// Those of `rules` under which this call needs approval.
+    pub fn approve_rules(
+        &self,
+        rules: &[Arc<Rule>],
+        caller: &Caller,
+        subject: &Subject,
+        arguments: &Data,
+    ) -> Vec<Arc<Rule>> {
+        let applies = |rule: &&Arc<Rule>| {
+            rule.effect == Effect::Approve
+                && self.when_evaluator(caller, subject)(rule)
+                && rule.when_args_holds(&scope_of(caller, subject, arguments))
+        };
+        rules.iter().filter(applies).cloned().collect()
     }
 
     /// False only if `judge_subject` would certainly hide every subject in the range from this caller.
@@ -265,5 +291,7 @@ impl Policy {
 
 /// Whether `judge_arguments` has anything to add for these rules.
 pub fn reads_arguments(rules: &[Arc<Rule>]) -> bool {
-    rules.iter().any(|rule| rule.settings.when_args.is_some() || rule.effect == Effect::Confirm)
+    rules.iter().any(|rule| {
+        rule.settings.when_args.is_some() || matches!(rule.effect, Effect::Confirm | Effect::Approve)
+    })
 }

@@ -57,6 +57,7 @@ fn judge(
             policy.judge_arguments(&rules, caller, subject, &Data::new(Json::literal(arguments)), || false);
     }
     match verdict {
+        Verdict::Allowed { approve, .. } if !approve.is_empty() => ("approve", Some(approve[0].index)),
         Verdict::Allowed { confirm: Some(rule), .. } => ("confirm", Some(rule.index)),
         Verdict::Allowed { by, .. } => ("allowed", by.map(|rule| rule.index)),
         Verdict::Hidden(HiddenBy::DenyRule(rule)) => ("hidden", Some(rule.index)),
@@ -81,6 +82,15 @@ fn rules_decide_a_call_as_the_manual_says() {
         ("{allow: '*'}, {deny: u__x}", "{}", ("hidden", Some(1))),
         ("{deny: u__x}, {allow: '*'}", "{}", ("hidden", Some(0))),
         ("{allow: u__y}, {allow: 'u__*'}", "{}", ("allowed", Some(1))),
+        ("{approve: '*'}", "{}", ("hidden", None)),
+        ("{allow: '*'}, {approve: '*', when_args: args.n > 5}", r#"{"n":6}"#, ("approve", Some(1))),
+        ("{allow: '*'}, {approve: '*', when_args: args.n > 5}", r#"{"n":5}"#, ("allowed", Some(0))),
+        ("{allow: '*'}, {approve: '*', when_args: args.n > 5}", "{}", ("approve", Some(1))),
+        (
+            "{allow: '*'}, {approve: '*'}, {deny: '*', when_args: args.n > 5}",
+            r#"{"n":6}"#,
+            ("denied", Some(2)),
+        ),
         ("{confirm: '*'}", "{}", ("hidden", None)),
         ("{allow: '*'}, {confirm: '*'}", "{}", ("confirm", Some(1))),
         ("{allow: '*'}, {confirm: '*', when_args: args.n > 5}", r#"{"n":1}"#, ("allowed", Some(0))),

@@ -76,7 +76,7 @@ impl TestServer {
                 let doors = doors.clone();
                 let service = service_fn(move |request| {
                     let doors = doors.clone();
-                    async move { Ok::<_, Infallible>(doors.serve(request).await) }
+                    async move { Ok::<_, Infallible>(doors.serve(request, None).await) }
                 });
                 tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(socket), service));
             }

@@ -61,7 +61,7 @@ impl RunningGateway {
         control_runtime: &Handle,
     ) -> Result<RunningGateway, ConfigError> {
         let worker = Handle::current();
-        let is_command = mode == RunMode::Command;
+        let is_command = mode.is_command();
         // Only a server with a config file keeps state, which leaves out commands and the demo.
         let state = if !is_command && watcher.is_some() {
             StateDir::new(config.state_dir.as_ref().map(|path| &*path.0))
@@ -102,6 +102,11 @@ impl RunningGateway {
         let mut tasks = Vec::new();
         if !is_command {
             tasks.push(control_task.worker.spawn(sign_in_upkeep::run(gateway.clone())));
+        } else if mode == RunMode::Call {
+            let gateway = gateway.clone();
+            tasks.push(
+                control_task.worker.spawn(async move { sign_in_upkeep::follow_changes(&gateway).await }),
+            );
         }
         if let Some(watcher) = watcher {
             let prepare = move |config, current: &RuntimeConfig| preparer.prepare(config, Some(current));
@@ -127,10 +132,16 @@ impl RunningGateway {
         watchdog::stop();
         if let Some(accounts) = &snapshot.runtime.accounts {
             let _ = tokio::time::timeout(LAST_WRITE_TIMEOUT, accounts.record_uses()).await;
+            let notices_sent = async {
+                while accounts.unsent_notices.get() > 0 {
+                    tokio::time::sleep(Duration::from_millis(5)).await;
+                }
+            };
+            let _ = tokio::time::timeout(LAST_WRITE_TIMEOUT, notices_sent).await;
         }
         self.gateway.cluster.leave().await;
         if let Some(audit) = snapshot.runtime.audit.clone()
-            && !audit.clone().finish()
+            && !audit.finish()
             && audit.settings.required
         {
             return Err(ServerError::System(

@@ -22,4 +22,12 @@ pub enum RunMode {
     },
     /// A one-off command, which keeps no state, and shows only what upstreams say now.
     Command,
+    /// `trunkline call`, which is a command that may also write to the call log, and ask for approval.
+    Call,
+}
+
+impl RunMode {
+    pub fn is_command(self) -> bool {
+        matches!(self, RunMode::Command | RunMode::Call)
+    }
 }

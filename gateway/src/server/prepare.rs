@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use super::options::RunMode;
 use crate::auth::accounts::Accounts;
+use crate::call_log::CallLogWriter;
 use crate::cluster::Sealer;
 use crate::config::{Config, ConfigError};
 use crate::memory;
 use crate::routing::TargetDeps;
 use crate::snapshot::RuntimeConfig;
 use crate::store::{self, StoreError};
-use crate::telemetry::audit::Audit;
+use crate::telemetry::audit::{Audit, AuditFile, LineQueue};
 use crate::telemetry::secrets;
 use crate::tools;
 use crate::util::state_dir::StateDir;
@@ -42,14 +43,20 @@ impl ConfigPreparer {
         let mut runtime = memory::uncharged(|| {
             RuntimeConfig::new(config, previous, &self.target_deps, tools::catalog_entries())
         })?;
-        runtime.audit =
-            self.audit(&runtime.config, previous).map_err(|why| ConfigError::new(why).under("audit"))?;
+        let in_audit = |why: String| ConfigError::new(why).under("audit");
+        let audit_file = self.audit_file(&runtime.config, previous).map_err(in_audit)?;
         let sealer =
             self.sealer(&runtime.config, previous).map_err(|why| ConfigError::new(why).under("cluster"))?;
         runtime.sealer = Some(sealer.clone());
         let in_store = |error: StoreError| ConfigError::new(error.0);
         let store_sealer = store_sealer(&runtime.config, previous).map_err(in_store)?;
         runtime.accounts = self.accounts(&runtime.config, previous).map_err(in_store)?;
+        runtime.call_log = call_log(&runtime, previous).map_err(in_audit)?;
+        runtime.audit = runtime.config.audit.as_ref().and_then(|settings| {
+            let call_log = settings.keep.and(runtime.call_log.clone());
+            (audit_file.is_some() || call_log.is_some())
+                .then(|| Arc::new(Audit::new(settings, audit_file, call_log)))
+        });
         if let Some(accounts) = &runtime.accounts {
             runtime.connections.use_store(accounts.clone());
         }
@@ -66,9 +73,15 @@ impl ConfigPreparer {
         previous: Option<&RuntimeConfig>,
     ) -> Result<Option<Arc<Accounts>>, StoreError> {
         let open = previous.and_then(|previous| previous.accounts.clone());
-        // A command or a lone stdio client signs nobody in, but may use a connection.
+        // A command or a lone stdio client signs nobody in, but may use a connection, and its calls may need the store.
         let is_needed = config.connects_users()
-            || config.needs_store() && self.mode == (RunMode::Serve { one_client: false });
+            || match self.mode {
+                RunMode::Serve { one_client: false } => config.needs_store(),
+                RunMode::Serve { one_client: true } | RunMode::Call => {
+                    config.has_approve_rule() || config.call_log_retention().is_some()
+                }
+                RunMode::Command => false,
+            };
         if open.is_some() || !is_needed {
             return Ok(open);
         }
@@ -77,17 +90,22 @@ impl ConfigPreparer {
         Ok(Some(Accounts::new(store)))
     }
 
-    /// Opens the audit log, or keeps the open one if its settings are the same.
-    fn audit(&self, config: &Config, previous: Option<&RuntimeConfig>) -> Result<Option<Arc<Audit>>, String> {
+    /// Opens the audit file, or keeps the open one if its path is the same.
+    fn audit_file(
+        &self,
+        config: &Config,
+        previous: Option<&RuntimeConfig>,
+    ) -> Result<Option<Arc<LineQueue>>, String> {
+        let Some(settings) = config.audit.as_ref().filter(|audit| audit.path.is_some()) else {
+            return Ok(None);
+        };
         // A command writes its result to standard output, so it writes no audit lines there.
-        let wanted = config
-            .audit
-            .as_ref()
-            .filter(|audit| self.mode != RunMode::Command || !audit.is_standard_output());
-        let Some(settings) = wanted else { return Ok(None) };
+        if self.mode.is_command() && settings.is_standard_output() {
+            return Ok(None);
+        }
         match previous.and_then(|previous| previous.audit.as_ref()) {
-            Some(open) if open.settings == *settings => Ok(Some(open.clone())),
-            _ => Audit::open(settings).map(Some),
+            Some(open) if open.settings.path == settings.path => Ok(open.file.clone()),
+            _ => LineQueue::open(AuditFile::open(settings.file_path())?).map(Some),
         }
     }
 
@@ -102,6 +120,19 @@ impl ConfigPreparer {
             Some(same) => Ok(same),
             None => Sealer::new(&[Sealer::stored_secret(&self.state)]).map(Arc::new),
         }
+    }
+}
+
+/// Starts the call log's writer once a config needs it. Like the store, it then stays until the gateway stops.
+fn call_log(
+    runtime: &RuntimeConfig,
+    previous: Option<&RuntimeConfig>,
+) -> Result<Option<Arc<LineQueue>>, String> {
+    match (previous.and_then(|previous| previous.call_log.clone()), &runtime.accounts) {
+        (None, Some(accounts)) if runtime.config.call_log_retention().is_some() => {
+            LineQueue::open(CallLogWriter::new(accounts.clone())).map(Some)
+        }
+        (open, _) => Ok(open),
     }
 }
 

@@ -1,5 +1,6 @@
 //! What a listener serves, and the state that its connections share.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use axum::body::Body;
@@ -18,9 +19,9 @@ pub enum ListenerService {
 }
 
 impl ListenerService {
-    pub async fn serve(&self, request: http::Request<Incoming>) -> Response {
+    pub async fn serve(&self, request: http::Request<Incoming>, peer: Option<IpAddr>) -> Response {
         match self {
-            ListenerService::Public(public) => public.serve(request).await,
+            ListenerService::Public(public) => public.serve(request, peer).await,
             ListenerService::Admin(admin) => Box::pin(admin.serve(request.map(Body::new))).await,
         }
     }

@@ -1,4 +1,4 @@
-//! The background work of sign-in: following the store's changes, and tidying it. While no store is open and
+//! The background work of sign-in and the store: following its changes, and tidying it. While no store is open and
 //! introspection is off, these tasks only wait for a reload.
 
 use std::sync::Arc;
@@ -10,6 +10,7 @@ use tokio::time::{Instant, sleep};
 use crate::auth::accounts::{Accounts, users};
 use crate::auth::login::Login;
 use crate::auth::login::recheck::recheck;
+use crate::call_log;
 use crate::doors::ListenerAddress;
 use crate::gateway::Gateway;
 use crate::snapshot::RuntimeConfig;
@@ -30,6 +31,7 @@ pub async fn run(gateway: Arc<Gateway>) {
         follow_changes(&gateway),
         follow_connections(&gateway),
         tidy(&gateway),
+        purge_call_log(&gateway),
         follow_key_owners(&gateway),
         recheck_opaque_tokens(&gateway)
     );
@@ -46,7 +48,7 @@ async fn once_configured<T>(gateway: &Gateway, pick: impl Fn(&RuntimeConfig) -> 
     }
 }
 
-async fn follow_changes(gateway: &Gateway) {
+pub async fn follow_changes(gateway: &Gateway) {
     loop {
         let accounts = once_configured(gateway, |runtime| runtime.accounts.clone()).await;
         let followed = accounts.follow_changes().await;
@@ -90,6 +92,19 @@ async fn tidy(gateway: &Gateway) {
             let _ = accounts.purge().await;
         }
         sleep(TIDY_INTERVAL).await;
+    }
+}
+
+/// A purge that fails is simply made again later.
+async fn purge_call_log(gateway: &Gateway) {
+    let with_call_log =
+        |runtime: &RuntimeConfig| runtime.accounts.clone().zip(runtime.config.call_log_retention());
+    loop {
+        let (accounts, keep) = once_configured(gateway, with_call_log).await;
+        if let Err(error) = call_log::purge(&accounts.store, keep).await {
+            tracing::debug!("the call log could not be purged: {error}");
+        }
+        sleep((keep / 10).clamp(TIDY_INTERVAL, PURGE_INTERVAL)).await;
     }
 }
 

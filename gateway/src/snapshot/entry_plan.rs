@@ -62,7 +62,7 @@ impl EntryPlan {
         }
     }
 
-    /// The command line counts as the MCP door.
+    /// The command line and the console count as the MCP door.
     pub fn is_open_to(&self, door: Door) -> bool {
         let name = if door == Door::Rest { DoorName::Rest } else { DoorName::Mcp };
         self.doors.as_ref().is_none_or(|doors| doors.contains(&name))

@@ -12,7 +12,7 @@ use crate::connections::ConnectionHub;
 use crate::net::client::HttpClient;
 use crate::policy::{Hook, Inspector, Policy, RateLimit};
 use crate::routing::{Routes, TargetDeps};
-use crate::telemetry::audit::Audit;
+use crate::telemetry::audit::{Audit, LineQueue};
 use crate::upstreams::credentials;
 use crate::wire::json::Json;
 
@@ -33,7 +33,11 @@ pub struct RuntimeConfig {
     /// The JWKS document of the keys that the gateway signs upstreams' tokens with.
     pub public_keys: Json,
     pub embeddings_client: Option<HttpClient>,
+    /// The client for `approvals.notify`.
+    pub notify_client: Option<HttpClient>,
     pub audit: Option<Arc<Audit>>,
+    /// The call log's queue, once any config of this process has had `audit.keep`.
+    pub call_log: Option<Arc<LineQueue>>,
     pub sealer: Option<Arc<Sealer>>,
     /// The store. `None` unless a feature needs it.
     pub accounts: Option<Arc<Accounts>>,
@@ -42,7 +46,7 @@ pub struct RuntimeConfig {
 
 impl RuntimeConfig {
     /// Finds the errors that the config's text alone can't show, such as a bad key or OpenAPI file. It connects
-    /// to nothing, and leaves `audit`, `sealer` and `accounts`, which write files, for the caller to set.
+    /// to nothing, and leaves `audit`, `call_log`, `sealer` and `accounts`, which write files, for the caller to set.
     ///
     /// What `previous` has with the same settings is kept, with its state: keys, buckets and sessions.
     pub fn new(
@@ -61,6 +65,8 @@ impl RuntimeConfig {
                 .push(Box::new(Hook::new(hook, config.limits.max_depth.get()).map_err(under("hooks"))?));
         }
         let embeddings_client = config.search.embeddings.as_ref().map(|_| HttpClient::new(None));
+        let notify_client =
+            config.approvals.notify.as_ref().map(|notify| HttpClient::new(notify.tls.as_ref()));
         Ok(RuntimeConfig {
             authenticator,
             policy: Policy::new(config.policy.as_deref()),
@@ -73,7 +79,9 @@ impl RuntimeConfig {
             pins: pins.transpose().map_err(under("pins"))?,
             public_keys: credentials::public_keys(&config),
             embeddings_client: embeddings_client.transpose().map_err(under("search"))?,
+            notify_client: notify_client.transpose().map_err(under("approvals"))?,
             audit: None,
+            call_log: None,
             sealer: None,
             accounts: None,
             connections: target_deps.connections.clone(),

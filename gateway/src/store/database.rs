@@ -19,6 +19,8 @@ use crate::wire::json::Json;
 
 /// How many requests' statements run at once. The others wait their turn, and leave the queue if their client does.
 const MAX_RUNNING: usize = 8;
+/// Reports have turns of their own, so that no number of them delays a sign-in.
+const MAX_REPORTS: usize = 2;
 /// The longest wait for a turn, and then for the answer.
 const TIMEOUT: Duration = Duration::from_secs(5);
 /// A row's own columns say when it ends, so its seal lasts a century.
@@ -37,6 +39,7 @@ pub struct Store {
     pub location: StoreLocation,
     database: Arc<Database>,
     turns: Arc<Semaphore>,
+    report_turns: Arc<Semaphore>,
     sealer: ArcSwap<Sealer>,
     /// Why the last poll failed. `None` while the store answers.
     pub last_error: ArcSwapOption<String>,
@@ -46,10 +49,8 @@ fn runtime() -> Result<&'static Runtime, StoreError> {
     RUNTIME.as_ref().map_err(|error| StoreError(format!("its thread can't be started: {error}")))
 }
 
-/// Waits for work on the store from code that is not async, as at the start and in a reload.
-pub(super) fn block_on<T: Send>(
-    work: impl Future<Output = Result<T, StoreError>> + Send,
-) -> Result<T, StoreError> {
+/// Waits for work on the store from code that is not async, as at the start, in a reload and in the call log.
+pub fn block_on<T: Send>(work: impl Future<Output = Result<T, StoreError>> + Send) -> Result<T, StoreError> {
     let runtime = runtime()?;
     // The calling thread may belong to another runtime, where `block_on` is not allowed.
     let joined = std::thread::scope(|scope| scope.spawn(|| runtime.block_on(work)).join());
@@ -63,13 +64,14 @@ impl Store {
             StoreLocation::Sqlite(path) => Database::Sqlite(Arc::new(SqliteDatabase::open(path)?)),
             // One connection more is for `poll`.
             StoreLocation::Postgres(settings) => {
-                Database::Postgres(PostgresDatabase::new(settings, MAX_RUNNING + 1)?)
+                Database::Postgres(PostgresDatabase::new(settings, MAX_RUNNING + MAX_REPORTS + 1)?)
             }
         };
         Ok(Store {
             location,
             database: Arc::new(database),
             turns: Arc::new(Semaphore::new(MAX_RUNNING)),
+            report_turns: Arc::new(Semaphore::new(MAX_REPORTS)),
             sealer: ArcSwap::new(sealer),
             last_error: None.into(),
         })
@@ -77,6 +79,12 @@ impl Store {
 
     pub async fn query(&self, statement: Statement) -> Result<Vec<SqlRow>, StoreError> {
         Ok(self.run(vec![statement]).await?.unwrap_or_default())
+    }
+
+    /// As `query`, for a `SELECT` that may read many rows.
+    pub async fn report(&self, statement: Statement) -> Result<Vec<SqlRow>, StoreError> {
+        let statements = vec![Statement { is_report: true, ..statement }];
+        Ok(self.run_in_turn(&self.report_turns, statements).await?.unwrap_or_default())
     }
 
     /// The statement's first row.
@@ -107,7 +115,15 @@ impl Store {
     }
 
     async fn run(&self, statements: Vec<Statement>) -> Result<Option<Vec<SqlRow>>, StoreError> {
-        let turn = timeout(TIMEOUT, self.turns.clone().acquire_owned()).await;
+        self.run_in_turn(&self.turns, statements).await
+    }
+
+    async fn run_in_turn(
+        &self,
+        turns: &Arc<Semaphore>,
+        statements: Vec<Statement>,
+    ) -> Result<Option<Vec<SqlRow>>, StoreError> {
+        let turn = timeout(TIMEOUT, turns.clone().acquire_owned()).await;
         self.spawn(statements, turn.map_err(|_| StoreError("it is too busy".into()))?).await
     }
 
@@ -144,15 +160,24 @@ impl Store {
     }
 
     pub fn seal<T: SealedRecord>(&self, id: &str, record: &T) -> String {
-        seal_bytes(&self.sealer(), T::TABLE, id, Json::of(record).bytes())
+        self.seal_bytes(T::TABLE, id, Json::of(record).bytes())
+    }
+
+    pub fn seal_bytes(&self, table: &str, id: &str, content: &[u8]) -> String {
+        seal_bytes(&self.sealer(), table, id, content)
     }
 
     /// It fails if no secret opens the row, or if its content was sealed to another row. Such a row must not pass for
     /// one that was revoked, since another replica may have sealed it with a newer secret.
     pub fn unseal<T: SealedRecord>(&self, id: &str, sealed: &str) -> Result<T, StoreError> {
-        let bytes = open_bytes(&self.sealer(), T::TABLE, id, sealed);
-        bytes.and_then(|bytes| serde_json::from_slice(&bytes).ok()).ok_or_else(|| {
-            tracing::warn!(table = T::TABLE, "a row of the store doesn't open with any `cluster.secret`");
+        serde_json::from_slice(&self.unseal_bytes(T::TABLE, id, sealed)?).map_err(|_| {
+            StoreError(format!("a row of `{}` has content that this release can't read", T::TABLE))
+        })
+    }
+
+    pub fn unseal_bytes(&self, table: &str, id: &str, sealed: &str) -> Result<Vec<u8>, StoreError> {
+        open_bytes(&self.sealer(), table, id, sealed).ok_or_else(|| {
+            tracing::warn!(table, "a row of the store doesn't open with any `cluster.secret`");
             StoreError("a row doesn't open with any `cluster.secret`".into())
         })
     }

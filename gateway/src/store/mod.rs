@@ -17,11 +17,11 @@ mod schema;
 mod sqlite;
 mod statement;
 
-pub use database::Store;
+pub use database::{Store, block_on};
 pub use error::StoreError;
 pub use location::StoreLocation;
 pub use open::{knows_any_secret, open, open_unverified, sealing_secrets, try_connection, verified_sealer};
 pub use record::{SealedRecord, raw_json};
 pub use reseal::reseal;
 pub use schema::{served_url, set_served_url};
-pub use statement::{SqlRow, Statement, sql};
+pub use statement::{SqlRow, SqlValue, Statement, insert_rows, sql};

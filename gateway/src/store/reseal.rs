@@ -28,14 +28,12 @@ pub async fn reseal(store: &Store, drops_unreadable: bool) -> Result<ResealRepor
             let rows = store.query(page.bind(last_id).bind(PAGE_SIZE)).await?;
             let Some(last) = rows.last() else { break };
             last_id = last.text(0).into();
+            let mut updates = Vec::new();
             for row in &rows {
                 let (id, sealed) = (row.text(0), row.text(1));
-                // Each row is a transaction of its own, which can't deadlock with a gateway's.
                 if let Some(content) = open_bytes(&sealer, table, id, sealed) {
                     let update = sql(format!("UPDATE {table} SET sealed = $3 WHERE id = $1 AND sealed = $2"));
-                    store
-                        .query(update.bind(id).bind(sealed).bind(seal_bytes(&sealer, table, id, &content)))
-                        .await?;
+                    updates.push(update.bind(id).bind(sealed).bind(seal_bytes(&sealer, table, id, &content)));
                     report.resealed += 1;
                     continue;
                 }
@@ -44,6 +42,12 @@ pub async fn reseal(store: &Store, drops_unreadable: bool) -> Result<ResealRepor
                     let delete = sql(format!("DELETE FROM {table} WHERE id = $1 AND sealed = $2"));
                     changes::commit_and_announce(store, vec![delete.bind(id).bind(sealed)], id).await?;
                 }
+            }
+            // No gateway updates a block of the call log, so a page of those can't deadlock, and there are millions.
+            if table == "calls" {
+                store.commit(updates).await?;
+            } else {
+                store.commit_each(updates).await?;
             }
         }
     }

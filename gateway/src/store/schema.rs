@@ -6,10 +6,22 @@ use super::location::StoreLocation;
 use super::statement::sql;
 
 /// The SQL that brings the store to version 1, 2 and so on.
-const MIGRATIONS: [&str; 1] = [include_str!("v1.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("v1.sql"), include_str!("v2.sql")];
 /// The tables that have an `id` and a `sealed` column.
-pub const SEALED_TABLES: [&str; 7] =
-    ["users", "grants", "api_keys", "sessions", "connections", "upstream_clients", "connect_flows"];
+pub const SEALED_TABLES: [&str; 12] = [
+    "users",
+    "grants",
+    "api_keys",
+    "sessions",
+    "connections",
+    "upstream_clients",
+    "connect_flows",
+    "approvals",
+    "approval_arguments",
+    "approvers",
+    "call_names",
+    "calls",
+];
 
 /// Every version reads this table first, so it never changes. `revision` counts the rows of `changes`, and `url` is
 /// where a gateway last served from this store.
@@ -42,7 +54,13 @@ pub async fn migrate(store: &Store) -> Result<(), StoreError> {
             )));
         };
         let claim = sql("UPDATE trunkline SET version = version + 1 WHERE version = $1 RETURNING id");
-        let steps = migration.split(";\n").filter(|step| !step.trim().is_empty()).map(sql);
+        let migration = match store.location {
+            // SQLite would otherwise keep such a table apart from its primary key, and every read would visit both.
+            StoreLocation::Sqlite(_) => migration.replace("/* WITHOUT ROWID */", "WITHOUT ROWID"),
+            StoreLocation::Postgres(_) => (*migration).into(),
+        };
+        let steps =
+            migration.split(";\n").filter(|step| !step.trim().is_empty()).map(|step| sql(step.to_owned()));
         store
             .commit(std::iter::once(claim.bind(version).required()).chain(steps).collect::<Vec<_>>())
             .await?;

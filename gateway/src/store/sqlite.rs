@@ -14,19 +14,22 @@ use super::statement::{SqlRow, SqlValue, Statement};
 
 /// How long a write waits for another process's, such as a command's.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(3);
+const CACHED_STATEMENTS: usize = 32;
 /// `FULL` makes a commit outlast a power cut: a refresh token that was handed out must not be forgotten.
 const SETTINGS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;";
 
-/// Reads have a connection of their own, so that they wait for no write.
+/// Reads have a connection of their own, so that they wait for no write. Reports have another.
 pub struct SqliteDatabase {
     reader: Mutex<Connection>,
+    reporter: Mutex<Connection>,
     writer: Mutex<Connection>,
 }
 
 impl SqliteDatabase {
     pub fn open(path: &Path) -> Result<SqliteDatabase, StoreError> {
         create_private_file(path).map_err(|error| StoreError(error.to_string()))?;
-        Ok(SqliteDatabase { writer: Mutex::new(connect(path)?), reader: Mutex::new(connect(path)?) })
+        let open = || connect(path).map(Mutex::new);
+        Ok(SqliteDatabase { writer: open()?, reader: open()?, reporter: open()? })
     }
 
     /// Gives the last statement's rows, or `None` if a required statement returned none.
@@ -37,7 +40,7 @@ impl SqliteDatabase {
         if let [only] = statements
             && only.text.starts_with("SELECT")
         {
-            let rows = query(&*lock(&self.reader)?, only)?;
+            let rows = query(&*lock(if only.is_report { &self.reporter } else { &self.reader })?, only)?;
             return Ok((!only.is_required || !rows.is_empty()).then_some(rows));
         }
         let mut writer = lock(&self.writer)?;
@@ -69,6 +72,7 @@ fn create_private_file(path: &Path) -> std::io::Result<()> {
 fn connect(path: &Path) -> rusqlite::Result<Connection> {
     let connection = Connection::open(path)?;
     connection.busy_timeout(BUSY_TIMEOUT)?;
+    connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
     let give_up_at = Instant::now() + BUSY_TIMEOUT;
     loop {
         match connection.execute_batch(SETTINGS) {

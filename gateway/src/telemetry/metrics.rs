@@ -19,6 +19,9 @@ pub struct Metrics {
     registry: Registry,
     pub calls: IntCounterVec,
     pub call_failures: IntCounterVec,
+    pub team_calls: IntCounterVec,
+    pub approvals: IntCounterVec,
+    pub approval_notices: IntCounterVec,
     pub call_duration: HistogramVec,
     pub calls_in_flight: IntGauge,
     pub upstream_up: IntGaugeVec,
@@ -93,6 +96,13 @@ impl Metrics {
                 "Tool calls that failed, by whose fault.",
                 &["upstream", "outcome", "fault"],
             ),
+            team_calls: counters(
+                "team_calls_total",
+                "Tool calls, by `audit.team`.",
+                &["team", "upstream", "outcome"],
+            ),
+            approvals: counters("approvals_total", "What became of requests for approval.", &["event"]),
+            approval_notices: counters("approval_notices_total", "Posts to `approvals.notify`.", &["result"]),
             call_duration: register(
                 &registry,
                 HistogramVec::new(duration.buckets(DURATION_BUCKETS.into()), &["upstream"]),

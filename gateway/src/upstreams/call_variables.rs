@@ -29,7 +29,7 @@ impl<'a> CallVariables<'a> {
             let given = given.cloned().unwrap_or(Json::EMPTY_OBJECT);
             Data::new(call.entry.map_or_else(|| given.clone(), |entry| entry.with_other_spellings(&given)))
         };
-        let id = || Data::new(Object::new().with("id", call.request.id()));
+        let id = || Data::new(Object::new().with("id", &*call.request.call_id()));
         CallVariables {
             call,
             tool,

@@ -28,6 +28,8 @@ pub struct CachedCredential {
     pub user_id: Option<String>,
     /// The provider's claims of the user, or a service key's own.
     pub claims: Json,
+    /// The name of the grant's client, or of the key.
+    pub client_name: String,
     pub expires_at: i64,
     /// The caller that it makes, with the id of the verifier whose config made that.
     pub caller: ArcSwapOption<(u64, Arc<Caller>)>,

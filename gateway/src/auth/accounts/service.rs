@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
+use tokio::sync::broadcast;
+
 use super::cache::CredentialCache;
 use crate::store::changes::{self, ChangedRows};
 use crate::store::{Statement, Store, StoreError, sql};
@@ -10,8 +12,17 @@ use crate::telemetry::now_ms;
 use crate::util::counter::Counter;
 
 /// The tables whose rows end at their `expires_at`.
-const EXPIRING_TABLES: [&str; 6] =
-    ["connect_flows", "grants", "api_keys", "sessions", "finished_flows", "changes"];
+const EXPIRING_TABLES: [&str; 9] = [
+    "connect_flows",
+    "grants",
+    "api_keys",
+    "sessions",
+    "finished_flows",
+    "changes",
+    "approvers",
+    "approvals",
+    "call_writers",
+];
 /// An expired key is listed for this long, so that its owner can see why it stopped working.
 const EXPIRED_KEY_RETENTION_MS: i64 = 7 * 86_400_000;
 /// A user who has signed in this recently is kept, though they may have no other row yet.
@@ -23,6 +34,10 @@ pub struct Accounts {
     pub cache: CredentialCache,
     /// Renewals of a provider's tokens. A drain waits for them, since an answer that isn't saved can't be had again.
     pub renewals: Counter,
+    /// Notices of requests for approval that are still being sent. A drain waits for them too.
+    pub unsent_notices: Counter,
+    /// Tells of each change that this replica makes or learns of.
+    pub changed_rows: broadcast::Sender<Arc<ChangedRows>>,
     /// The last change that the cache has followed.
     revision: AtomicI64,
 }
@@ -33,6 +48,8 @@ impl Accounts {
             store,
             cache: CredentialCache::default(),
             renewals: Counter::default(),
+            unsent_notices: Counter::default(),
+            changed_rows: broadcast::Sender::new(64),
             revision: 0.into(),
         })
     }
@@ -43,18 +60,21 @@ impl Accounts {
         let is_committed = changes::commit_and_announce(&self.store, statements, row_id).await?;
         if is_committed {
             self.cache.forget(|id| id == row_id);
+            let _ = self.changed_rows.send(Arc::new(ChangedRows::These([row_id.into()].into())));
         }
         Ok(is_committed)
     }
 
     /// Drops from the cache what any replica or command has changed. Gives the changes, if there are any.
-    pub async fn follow_changes(&self) -> Result<Option<ChangedRows>, StoreError> {
+    pub async fn follow_changes(&self) -> Result<Option<Arc<ChangedRows>>, StoreError> {
         let (revision, changed) = changes::since(&self.store, self.revision.load(Relaxed)).await?;
         if matches!(&changed, ChangedRows::These(ids) if ids.is_empty()) {
             return Ok(None);
         }
         self.cache.forget(|id| changed.includes(id));
         self.revision.store(revision, Relaxed);
+        let changed = Arc::new(changed);
+        let _ = self.changed_rows.send(changed.clone());
         Ok(Some(changed))
     }
 
@@ -83,7 +103,8 @@ impl Accounts {
         let delete = sql("DELETE FROM users WHERE checked_at < $1 \
             AND NOT EXISTS (SELECT 1 FROM grants WHERE user_id = users.id) \
             AND NOT EXISTS (SELECT 1 FROM api_keys WHERE user_id = users.id) \
-            AND NOT EXISTS (SELECT 1 FROM sessions WHERE user_id = users.id)");
+            AND NOT EXISTS (SELECT 1 FROM sessions WHERE user_id = users.id) \
+            AND NOT EXISTS (SELECT 1 FROM approvers WHERE user_id = users.id)");
         self.store.query(delete.bind(now - NEW_USER_RETENTION_MS)).await.map(drop)
     }
 }

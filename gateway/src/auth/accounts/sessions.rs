@@ -28,6 +28,26 @@ pub enum SessionHolder {
     Operator,
 }
 
+impl SessionHolder {
+    pub fn user_id(&self) -> Option<&str> {
+        match self {
+            SessionHolder::User(user_id) => Some(user_id),
+            SessionHolder::Claims(_) | SessionHolder::Operator => None,
+        }
+    }
+
+    /// Whether they came by a link that was made for this `sub` or email.
+    pub fn is_linked_as(&self, name: &str) -> bool {
+        match self {
+            SessionHolder::Claims(claims) => {
+                ["sub", "email"].iter().any(|claim| claims.string(claim).as_deref() == Some(name))
+            }
+            SessionHolder::Operator => name == OPERATOR,
+            SessionHolder::User(_) => false,
+        }
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 struct ConsoleSession {
     holder: SessionHolder,
@@ -44,10 +64,7 @@ fn id_of(secret: &str) -> String {
 
 fn insert(store: &Store, secret: &str, session: &ConsoleSession) -> Statement {
     let id = id_of(secret);
-    let user_id = match &session.holder {
-        SessionHolder::User(user_id) => Some(user_id.as_str()),
-        SessionHolder::Claims(_) | SessionHolder::Operator => None,
-    };
+    let user_id = session.holder.user_id();
     let lifetime = if session.is_link { LINK_LIFETIME } else { SESSION_LIFETIME };
     let insert = sql("INSERT INTO sessions VALUES ($1, $2, $3, $4)");
     insert.bind(&*id).bind(user_id).bind(store.seal(&id, session)).bind(now_ms() + millis(lifetime))
@@ -104,14 +121,7 @@ pub async fn end(store: &Store, cookie_secret: &str) -> Result<(), StoreError> {
 /// Ends the links, and the sessions that came by a link, that were made for this `sub`. Returns how many there were.
 pub async fn end_linked(store: &Store, sub: &str) -> Result<usize, StoreError> {
     let ids = scan(store, "expires_at", |row, session: ConsoleSession| {
-        let is_theirs = match session.holder {
-            SessionHolder::Claims(claims) => {
-                ["sub", "email"].iter().any(|name| claims.string(name).as_deref() == Some(sub))
-            }
-            SessionHolder::Operator => sub == OPERATOR,
-            SessionHolder::User(_) => false,
-        };
-        is_theirs.then(|| row.text(0).to_owned())
+        session.holder.is_linked_as(sub).then(|| row.text(0).to_owned())
     });
     let ids = ids.await?;
     for id in &ids {

@@ -62,11 +62,3 @@ fn has_group_overage(claims: &Json) -> bool {
     claims.get("groups").is_none()
         && (claims.at(&["_claim_names", "groups"]).is_some() || claims.get("hasgroups").is_some())
 }
-
-/// What pages call a person.
-pub fn label_of(caller: &Caller) -> String {
-    let claims = caller.claims.json();
-    let mut labels =
-        ["email", "preferred_username", "login", "sub"].into_iter().filter_map(|name| claims.string(name));
-    labels.find(|label| !label.is_empty()).unwrap_or_default()
-}

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::admission::{UserAdmission, label_of};
+use super::admission::UserAdmission;
 use super::authorize::AuthorizationRequest;
 use super::error::OAuthError;
 use super::params::FormParams;
@@ -177,7 +177,7 @@ fn signed_in_user(
         );
     }
     let caller = &admission.caller;
-    User { sub: caller.name.string("sub").unwrap_or_default(), label: label_of(caller), claims, tokens }
+    User { sub: caller.name.string("sub").unwrap_or_default(), label: caller.label(), claims, tokens }
 }
 
 /// A grant's code, and the statements that make it valid.

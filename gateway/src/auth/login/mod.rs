@@ -26,7 +26,7 @@ mod server;
 pub mod token_endpoint;
 pub mod tokens;
 
-pub use admission::{UserAdmission, label_of};
+pub use admission::UserAdmission;
 pub use error::OAuthError;
 pub use params::FormParams;
 pub use server::{AuthorizationServer, Login};

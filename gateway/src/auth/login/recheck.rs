@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout};
 
-use super::admission::{UserAdmission, label_of};
+use super::admission::UserAdmission;
 use super::error::OAuthError;
 use super::server::Login;
 use crate::auth::accounts::Accounts;
@@ -122,7 +122,7 @@ impl UserCheck<'_> {
             {
                 return self.delete_user(why).await;
             }
-            self.stored.user.label = label_of(&admission.caller);
+            self.stored.user.label = admission.caller.label();
         }
         self.stored.user.claims = claims;
         self.stored.checked_at = now_ms().max(self.stored.checked_at + 1);

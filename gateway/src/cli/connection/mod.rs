@@ -4,7 +4,7 @@ mod remote;
 
 use std::sync::Arc;
 
-use super::arguments::{Arguments, GatewayArgs, token_or_from_environment};
+use super::arguments::{Arguments, Command, GatewayArgs, token_or_from_environment};
 use super::error::CliError;
 use super::gateway_url::GatewayUrl;
 use super::login::TokenKeeper;
@@ -37,7 +37,8 @@ pub fn start_local(
     let config = arguments.load()?;
     // With no `auth.login`, a link would have no server, so a caller is told to run `trunkline connect` instead.
     let own_url = config.login().map(|_| ListenerAddress::configured(&config).url());
-    let local = RunningGateway::start(config, RunMode::Command)?;
+    let mode = if matches!(arguments.command, Command::Call(_)) { RunMode::Call } else { RunMode::Command };
+    let local = RunningGateway::start(config, mode)?;
     if let Some(url) = own_url {
         let _ = local.gateway.snapshot().runtime.connections.listener_url.set(url);
     }

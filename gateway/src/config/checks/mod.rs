@@ -7,9 +7,10 @@ mod upstream;
 
 use super::node::ConfigNode;
 use super::{
-    Auth, ClusterConfig, ConfigError, Globs, HttpUrl, IssuerConfig, Limits, RuleConfig, Selection, Selector,
-    Settings, ShortOr,
+    AuditConfig, Auth, ClusterConfig, ConfigError, Globs, HttpUrl, IssuerConfig, Limits, RuleConfig,
+    Selection, Selector, Settings, ShortOr,
 };
+use crate::expr::{APPROVER, CALLER};
 use crate::util::suggest::did_you_mean;
 use cursor::ConfigCursor;
 
@@ -35,7 +36,7 @@ pub fn run(
     for (index, rule) in settings.policy.iter().flatten().enumerate() {
         let at = top.key("policy").item(index);
         check_rule(rule, &at)?;
-        let selections = [&rule.allow, &rule.deny, &rule.confirm].into_iter().flatten();
+        let selections = rule.selections().into_iter().flatten();
         warnings.extend(selections.filter_map(|selection| warn_of_unknown(selection, &at)));
     }
     for (name, endpoint) in &settings.endpoints {
@@ -58,6 +59,10 @@ pub fn run(
         at.require_positive("timeout", hook.timeout)?;
         check_select_or_tools(hook.select.as_ref(), hook.tools.as_ref(), &at)?;
         warnings.extend(hook.select.as_ref().and_then(|selection| warn_of_unknown(selection, &at)));
+    }
+    top.key("approvals").require_positive("ttl", Some(settings.approvals.ttl))?;
+    if let Some(audit) = &settings.audit {
+        check_audit(audit, &top.key("audit"))?;
     }
     for origin in &settings.allowed_origins {
         check_allowed_origin(origin, &top.key("allowed_origins"))?;
@@ -151,10 +156,15 @@ fn missing_audience_warnings(settings: &Settings, at: &ConfigCursor<'_>) -> Vec<
 }
 
 fn check_rule(rule: &RuleConfig, at: &ConfigCursor<'_>) -> Result<(), ConfigError> {
-    let effects = [&rule.allow, &rule.deny, &rule.confirm];
+    let effects = rule.selections();
     at.require(
         effects.iter().filter(|effect| effect.is_some()).count() == 1,
-        "a rule has one of allow, deny and confirm",
+        "a rule has one of allow, deny, confirm and approve",
+    )?;
+    at.key("by").require(rule.by.is_none() || rule.approve.is_some(), "only an approve rule has `by`")?;
+    at.key("by").require(
+        rule.by.as_ref().is_none_or(|by| by.variables() & APPROVER != 0 || by.variables() & CALLER == 0),
+        "it says who may decide, so it must read `approver`; `caller` is who asks",
     )?;
     at.key("scopes")
         .require(rule.scopes.is_empty() || rule.allow.is_some(), "only an allow rule has scopes")?;
@@ -168,8 +178,21 @@ fn check_rule(rule: &RuleConfig, at: &ConfigCursor<'_>) -> Result<(), ConfigErro
         let ShortOr::Full(selector) = selection else { continue };
         let tools_only = selector.prompts.is_none() && selector.resources.is_none();
         at.require(rule.confirm.is_none() || tools_only, "only calls to tools can be confirmed")?;
+        at.require(rule.approve.is_none() || tools_only, "only calls to tools can be approved")?;
     }
     Ok(())
+}
+
+fn check_audit(audit: &AuditConfig, at: &ConfigCursor<'_>) -> Result<(), ConfigError> {
+    at.require(
+        audit.path.is_some() || audit.keep.is_some(),
+        "say where lines go: `path` for a file, `keep` for the store, or both",
+    )?;
+    at.require_positive("keep", audit.keep)?;
+    at.key("mask").require(
+        audit.mask.iter().all(|path| !path.starts_with(['/', '$']) && !path.split('.').any(str::is_empty)),
+        "expected argument names with dots between them, such as card.number",
+    )
 }
 
 fn check_select_or_tools(

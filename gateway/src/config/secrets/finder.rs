@@ -55,6 +55,15 @@ impl SecretFinder<'_> {
                     }
                 }
             }
+            // A chat service's webhook has its secret in the path.
+            ("notify", Content::Map(members)) => {
+                let url =
+                    node.get("url").and_then(ConfigNode::text).and_then(|text| url::Url::parse(&text).ok());
+                for segment in url.iter().flat_map(|url| url.path().split('/')) {
+                    self.add_if_secret(NameKind::Unknown, segment);
+                }
+                members.iter().for_each(|member| self.walk(&member.key, &member.value));
+            }
             ("args", _) => self.in_command_line(node.items()),
             ("inject" | "defaults" | "query" | "body" | "form", Content::Map(_)) => {
                 self.in_call_data("", node)

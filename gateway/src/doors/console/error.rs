@@ -4,7 +4,6 @@ use axum::response::{IntoResponse, Response};
 
 use crate::auth::login::OAuthError;
 use crate::doors::pages::{Notice, Site};
-use crate::store::StoreError;
 
 /// The page or redirect that a request gets in place of the one that it asked for.
 pub struct Diverted(pub Box<Response>);
@@ -24,12 +23,12 @@ impl IntoResponse for Diverted {
 }
 
 pub trait OrUnavailable<T> {
-    /// Turns a failure of the store into a 503 page.
+    /// Turns a failure of the store or the provider into a 503 page.
     fn or_unavailable(self, site: &Site) -> Result<T, Diverted>;
 }
 
-impl<T> OrUnavailable<T> for Result<T, StoreError> {
+impl<T, E: Into<OAuthError>> OrUnavailable<T> for Result<T, E> {
     fn or_unavailable(self, site: &Site) -> Result<T, Diverted> {
-        self.map_err(|error| Diverted::to(site, Notice::unavailable(OAuthError::from(error).description)))
+        self.map_err(|error| Diverted::to(site, Notice::unavailable(error.into().description)))
     }
 }

@@ -7,19 +7,16 @@ use http::request::Parts;
 use http::{Method, StatusCode};
 
 use super::error::{Diverted, OrUnavailable};
-use crate::auth::accounts::sessions::{self, OPERATOR, SessionHolder};
+use crate::auth::accounts::sessions::{self, SessionHolder};
 use crate::auth::accounts::{Accounts, users};
+use crate::auth::login::FormParams;
 use crate::auth::login::flow::FlowPurpose;
-use crate::auth::login::recheck::recheck;
-use crate::auth::login::{FormParams, label_of};
 use crate::call::Caller;
 use crate::doors::oauth::start_flow;
 use crate::doors::pages::{CookieChanges, Notice, SESSION_COOKIE, Site, read_form, redirect};
 use crate::doors::state::DoorState;
 use crate::expr::Scope;
-use crate::telemetry::{millis, now_ms};
 use crate::util::crypto::{are_equal_secrets, hex, sha256};
-use crate::wire::json::Object;
 
 /// A longer address is not kept through a sign-in, since it goes into a cookie.
 const MAX_RETURN_PATH_LEN: usize = 1024;
@@ -31,6 +28,8 @@ pub struct Viewer {
     pub is_admin: bool,
     /// They signed in at the provider, rather than by a link.
     pub has_account: bool,
+    /// `None` where the console is open, and they have used no link.
+    pub holder: Option<SessionHolder>,
     /// The secret in their cookie. `None` where the console is open.
     pub session: Option<String>,
 }
@@ -41,7 +40,7 @@ impl Viewer {
     }
 
     pub fn label(&self) -> String {
-        label_of(&self.caller)
+        self.caller.label()
     }
 
     /// Whose connections they manage. With no `auth`, every client is `anonymous`, whoever has opened the console.
@@ -83,7 +82,13 @@ impl FromRequestParts<DoorState> for Viewer {
             None => None,
         };
         let caller = match &holder {
-            Some(holder) => caller_of(&site, holder).await?,
+            Some(holder) => site
+                .snapshot
+                .runtime
+                .authenticator
+                .caller_of_session(Some(&accounts), holder)
+                .await
+                .or_unavailable(&site)?,
             None => None,
         };
         let Some(caller) = caller else {
@@ -94,6 +99,7 @@ impl FromRequestParts<DoorState> for Viewer {
                     caller: Arc::new(Caller::anonymous()),
                     is_admin: true,
                     has_account: false,
+                    holder: None,
                     session: None,
                 });
             }
@@ -104,7 +110,15 @@ impl FromRequestParts<DoorState> for Viewer {
         let is_admin = matches!(holder, Some(SessionHolder::Operator))
             || admins.is_some_and(|admins| admins.test(&variables) == Ok(true));
         let has_account = matches!(holder, Some(SessionHolder::User(_)));
-        Ok(Viewer { site, accounts, caller: Arc::new(caller), is_admin, has_account, session: secret })
+        Ok(Viewer {
+            site,
+            accounts,
+            caller: Arc::new(caller),
+            is_admin,
+            has_account,
+            holder,
+            session: secret,
+        })
     }
 }
 
@@ -119,32 +133,6 @@ fn is_open(site: &Site) -> bool {
     settings.auth_config().is_none()
         && settings.public_url.is_none()
         && site.doors.address.socket.ip().is_loopback()
-}
-
-/// `None` if the session's user may no longer sign in.
-async fn caller_of(site: &Site, holder: &SessionHolder) -> Result<Option<Caller>, Diverted> {
-    let user_id = match holder {
-        SessionHolder::User(user_id) => user_id,
-        SessionHolder::Claims(claims) => {
-            return Ok(Some(site.snapshot.runtime.authenticator.caller_with_claims(claims)));
-        }
-        SessionHolder::Operator => {
-            let claims = Object::new().with("iss", "console").with("sub", OPERATOR);
-            return Ok(Some(Caller::new(claims, &Default::default())));
-        }
-    };
-    let Some(server) = site.authorization_server() else { return Ok(None) };
-    let mut stored = users::load(&server.accounts.store, user_id).await.or_unavailable(site)?;
-    if stored
-        .as_ref()
-        .is_some_and(|stored| stored.checked_at + millis(server.login.settings.token_ttl.0) <= now_ms())
-    {
-        let rechecked = recheck(&server.login, &server.accounts, user_id).await;
-        stored = rechecked.map_err(|error| Diverted::to(site, Notice::unavailable(error.description)))?;
-    }
-    let stored = stored.filter(|stored| now_ms() < stored.vouched_until());
-    let admission = stored.and_then(|stored| server.login.admit(user_id, &stored.user.claims.merged()));
-    Ok(admission.map(|admission| admission.caller))
 }
 
 async fn ask_to_sign_in(site: &Site, head: &Parts) -> Diverted {

@@ -2,6 +2,7 @@
 
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, ready};
 
 use futures_util::stream::BoxStream;
@@ -121,6 +122,7 @@ impl Drop for CallStream {
 impl ActiveCall {
     /// Runs the call to its end with no reader. Its events, other than progress, go to the session's stream.
     async fn run_detached(mut self) {
+        self.exchange.request.is_abandoned.store(true, Relaxed);
         while let Step::Event(event) = self.exchange.step().await {
             if !matches!(event, Event::Progress(_))
                 && let Some(session) = &self.exchange.request.client.session

@@ -1,5 +1,6 @@
 //! What a transport knows about the client that sent a message.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use http::HeaderMap;
@@ -13,6 +14,9 @@ use crate::wire::revision::serving::{self, StatedClient};
 use crate::wire::revision::{Capabilities, Method, Revision};
 use crate::wire::rpc::Message;
 
+/// A session's client is named in its id, which must stay short.
+const MAX_CLIENT_NAME_LEN: usize = 64;
+
 /// Who sent a message, and over which transport.
 #[derive(Clone)]
 pub struct McpClient {
@@ -20,6 +24,7 @@ pub struct McpClient {
     /// The name of the configured endpoint in the URL, as in `/mcp/<endpoint>`. `None` serves the whole catalog.
     pub endpoint: Option<Arc<str>>,
     pub headers: HeaderMap,
+    pub address: Option<IpAddr>,
     /// Over streamable HTTP, `headers` describe this one message, and the MCP headers must agree with its body.
     pub is_streamable_http: bool,
     /// Whether the client can be sent notifications and requests before the response.
@@ -62,7 +67,12 @@ impl McpClient {
         method.is_str(Method::Initialize.name()).then(|| {
             let revision = Revision::negotiate(params);
             let capabilities = Capabilities::from_handshake(params.get("capabilities"), revision);
-            Session::new(random_id().into(), self.caller.id.clone(), revision, capabilities)
+            let mut session =
+                Session::new(random_id().into(), self.caller.id.clone(), revision, capabilities);
+            let name = params.get("clientInfo").and_then(|info| info.string("name"));
+            session.client_name =
+                name.map(|name| name[..name.floor_char_boundary(MAX_CLIENT_NAME_LEN)].into());
+            session
         })
     }
 
@@ -95,6 +105,8 @@ impl McpClient {
             headers: self.headers,
             ask_timeout: snapshot.config().limits.max_ask.0,
             revision_name: Some(revision.name()),
+            implementation: None,
+            address: self.address,
         };
         let request = Request::new(self.caller, client, method, params);
         if method == Method::Listen { request.detached() } else { request }

@@ -163,6 +163,7 @@ impl McpDispatcher {
         let call_registry = client.call_registry.clone();
         let mut request = client.into_request(&snapshot, stated_client, method, params);
         request.continuation = continuation;
+        request.client.implementation = hop.client_info.filter(|_| method != Method::Listen);
         request.client.wants_progress = hop.progress_token.is_some();
         MessageOutcome::Started(CallStream::new(
             self.questions.clone(),

@@ -121,6 +121,7 @@ impl McpDoor {
             caller,
             endpoint: request.endpoint.map(Arc::from),
             headers,
+            address: request.address,
             is_streamable_http: true,
             accepts_events: request.accepts_events,
             session: Some(session.clone()),

@@ -1,5 +1,6 @@
 //! A client whose messages all travel on one pair of streams: stdio, or the 2024-11-05 transport.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use futures_util::{Stream, StreamExt};
@@ -37,6 +38,8 @@ pub struct DuplexConnection {
     /// The caller who opened the connection.
     pub caller: Arc<Caller>,
     endpoint: Option<Arc<str>>,
+    /// Where the stream was opened from.
+    address: Option<IpAddr>,
     outbox: mpsc::Sender<Rope>,
     /// The session of the latest `initialize`, if the client has sent one.
     session: Mutex<Option<Arc<Session>>>,
@@ -53,6 +56,7 @@ impl DuplexConnection {
         dispatcher: Arc<McpDispatcher>,
         caller: Arc<Caller>,
         endpoint: Option<Arc<str>>,
+        address: Option<IpAddr>,
     ) -> (Arc<DuplexConnection>, mpsc::Receiver<Rope>) {
         let (outbox, messages) = mpsc::channel(OUTBOX_CAPACITY);
         let call_registry =
@@ -61,6 +65,7 @@ impl DuplexConnection {
             dispatcher,
             caller,
             endpoint,
+            address,
             outbox,
             session: Mutex::default(),
             call_registry: Arc::new(call_registry),
@@ -89,6 +94,7 @@ impl DuplexConnection {
             caller,
             endpoint: self.endpoint.clone(),
             headers,
+            address: self.address,
             is_streamable_http: false,
             accepts_events: true,
             session,

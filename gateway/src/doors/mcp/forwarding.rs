@@ -38,6 +38,7 @@ pub async fn forward_if_held_elsewhere(
     }
     let forwarded = || ForwardedRequest {
         headers: header_pairs(&client.headers),
+        address: client.address,
         endpoint: client.endpoint.as_deref().map(String::from),
         accepts_events: client.accepts_events,
         message: rpc::request(id, method.name(), params).into_json(),

@@ -62,7 +62,7 @@ async fn open_stream(
     signed_in: Result<SignedIn, Refusal>,
     uri: Uri,
 ) -> Result<Response, RpcRefusal> {
-    let SignedIn { snapshot, caller, headers } = signed_in?;
+    let SignedIn { snapshot, caller, headers, address } = signed_in?;
     let gateway = doors.gateway().clone();
     let endpoint = endpoint_in_path(&snapshot, uri.path(), "/sse")?;
     let max_streams = snapshot.config().limits.max_streams.get();
@@ -72,7 +72,7 @@ async fn open_stream(
     let location = Object::new().with("replica", &*gateway.cluster.replica).with("key", &*key);
     let sealed_id = gateway.cluster.seal(SealPurpose::Stream, &caller.id, MAX_LIFETIME, &location);
     let (connection, mut messages) =
-        DuplexConnection::new(doors.mcp.dispatcher.clone(), caller.clone(), endpoint);
+        DuplexConnection::new(doors.mcp.dispatcher.clone(), caller.clone(), endpoint, address);
     doors.mcp.sse_connections.insert(key.clone(), connection.clone());
     let close_on_drop = CloseSseOnDrop { door: doors.mcp.clone(), key, _permit: permit };
 
@@ -109,7 +109,7 @@ async fn post_message(
     uri: Uri,
     body: Body,
 ) -> Result<Response, RpcRefusal> {
-    let SignedIn { snapshot, caller, headers } = signed_in?;
+    let SignedIn { snapshot, caller, headers, .. } = signed_in?;
     let cluster = &doors.gateway().cluster;
     let sealed_id = uri.query().unwrap_or_default().split('&').find_map(|pair| pair.strip_prefix("session="));
     let location =

@@ -51,6 +51,7 @@ impl SessionStore {
             .with("revision", session.revision.name())
             // `can` holds the client's capabilities.
             .with("can", session.capabilities.json())
+            .with_some("client", session.client_name.as_deref())
             .with_some("replica", gateway.cluster.has_redis().then_some(&*gateway.cluster.replica));
         gateway.cluster.seal(SealPurpose::Session, &session.caller, ID_LIFETIME, &content).try_into().ok()
     }
@@ -71,12 +72,13 @@ impl SessionStore {
             let content = gateway.cluster.open(SealPurpose::Session, &caller.id, id.to_str().ok()?)?;
             let key = content.str("key").filter(|key| !self.ended.contains_key(&**key))?;
             let revision = Revision::parse(&content.str("revision")?)?;
-            let session = Session::new(
+            let mut session = Session::new(
                 key.as_ref().into(),
                 caller.id.clone(),
                 revision,
                 Capabilities::new(content.get("can")?.clone()),
             );
+            session.client_name = content.str("client").map(Arc::from);
             *session.home_replica.lock() = content.str("replica").map(Arc::from);
             Some(session)
         };

@@ -29,7 +29,7 @@ pub struct StdioTransport {
 impl StdioTransport {
     pub fn open(door: &Arc<McpDoor>) -> StdioTransport {
         let (connection, messages) =
-            DuplexConnection::new(door.dispatcher.clone(), Arc::new(Caller::anonymous()), None);
+            DuplexConnection::new(door.dispatcher.clone(), Arc::new(Caller::anonymous()), None, None);
         let (done, written) = oneshot::channel();
         std::thread::spawn(move || {
             write_stdout(messages);

@@ -4,6 +4,7 @@
 //! rare branches are boxed, to keep the future of a plain call small.
 
 use std::future::ready;
+use std::net::IpAddr;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
@@ -43,9 +44,10 @@ pub async fn serve(
     doors: &DoorState,
     snapshot: Arc<Snapshot>,
     request: Request<impl HttpBody<Data = Bytes>>,
+    address: Option<IpAddr>,
 ) -> Response {
     // `CatchPanicLayer` does the same for the router, but it boxes every response's body.
-    match AssertUnwindSafe(try_serve(doors, snapshot, request)).catch_unwind().await {
+    match AssertUnwindSafe(try_serve(doors, snapshot, request, address)).catch_unwind().await {
         Ok(Ok(response)) => response,
         Ok(Err(refusal)) => refusal.into_rpc(),
         Err(panic) => panics::report(panic).into_rpc(),
@@ -56,15 +58,17 @@ async fn try_serve(
     doors: &DoorState,
     snapshot: Arc<Snapshot>,
     request: Request<impl HttpBody<Data = Bytes>>,
+    address: Option<IpAddr>,
 ) -> Result<Response, Refusal> {
     let (head, body) = request.into_parts();
-    let caller = sign_in::authenticate(doors, &snapshot, &head, Door::Mcp).await?;
+    let caller = sign_in::authenticate(doors, &snapshot, &head, address, Door::Mcp).await?;
     let endpoint = endpoint_in_path(&snapshot, head.uri.path(), PATH)?;
     let accepts_events = accepts_event_stream(&head.headers);
     let mut client = McpClient {
         caller,
         endpoint,
         headers: head.headers,
+        address,
         is_streamable_http: true,
         accepts_events,
         session: None,

@@ -92,7 +92,8 @@ impl RestCaller {
     }
 
     fn request(&self, method: Method, params: Object) -> Request {
-        let client = ClientInfo::plain(Door::Rest, self.signed_in.headers.clone());
+        let SignedIn { headers, address, .. } = &self.signed_in;
+        let client = ClientInfo { address: *address, ..ClientInfo::plain(Door::Rest, headers.clone()) };
         Request::new(self.signed_in.caller.clone(), client, method, params)
     }
 

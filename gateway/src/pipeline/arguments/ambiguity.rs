@@ -25,7 +25,11 @@ pub fn refuse_if_ambiguous(entry: &Entry, plan: &EntryPlan, arguments: Option<&J
     if let Some(key) = arguments.repeated_key() {
         return ambiguous(format!("the key {key:?} is repeated or reserved; send each key once"));
     }
-    let conditions = plan.rules.iter().flat_map(|rule| &rule.settings.when_args);
+    let conditions = plan
+        .rules
+        .iter()
+        .flat_map(|rule| [rule.settings.when_args.as_deref(), rule.settings.by.as_deref()])
+        .flatten();
     let read_by_rules = conditions.flat_map(|condition| condition.argument_names()).map(String::as_str);
     let injected_paths = tool.iter().flat_map(|tool| tool.settings.inject.keys());
     let injected = injected_paths.flat_map(|path| path.split('.').chain([path.as_str()]));

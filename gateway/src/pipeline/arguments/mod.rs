@@ -7,10 +7,12 @@ mod errors;
 mod faults;
 pub mod paths;
 mod repair;
+mod shown;
 mod validation;
 mod variables;
 
 pub use ambiguity::refuse_if_ambiguous;
+pub use shown::shown_arguments;
 
 use super::context::Origin;
 use super::resolved::ResolvedCall;

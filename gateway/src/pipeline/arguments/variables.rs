@@ -14,7 +14,7 @@ pub struct ArgumentVariables<'a> {
 impl<'a> ArgumentVariables<'a> {
     /// `used` is the set of variables that the template reads. `args` and `call` are built only if it has them.
     pub fn new(call: &'a ResolvedCall<'a>, arguments: &Object, used: Variables) -> ArgumentVariables<'a> {
-        let call_id = || Data::new(Object::new().with("id", call.context.request.id()));
+        let call_id = || Data::new(Object::new().with("id", &*call.context.request.call_id()));
         ArgumentVariables {
             call,
             arguments: (used & ARGS != 0)

@@ -45,8 +45,8 @@ pub async fn forward(
         route: route.ok_or_else(|| Failure::unreachable("it was removed"))?,
         params,
         round,
-        // A second round would be a second request, which the user would have to confirm again.
-        needs_final_result: call.was_confirmed || edits_result,
+        // A second round would be a second request, which would have to be confirmed or approved again.
+        needs_final_result: call.runs_only_once || edits_result,
         trace: &record.trace,
     };
     cached::send(dispatch, call.plan).await

@@ -10,6 +10,7 @@ mod tcp;
 use std::convert::Infallible;
 use std::future::poll_fn;
 use std::io::{self, Write};
+use std::net::IpAddr;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -69,15 +70,16 @@ fn raw_response(status: &str, text: &str) -> Vec<u8> {
 pub async fn serve(stream: std::net::TcpStream, state: &Arc<ListenerState>, limits: &Limits) -> Option<()> {
     let stream = TcpStream::from_std(stream).ok()?;
     stream.set_nodelay(true).ok()?;
+    let peer = stream.peer_addr().ok().map(|address| address.ip());
     let stream = ClientStream(stream);
     match &state.tls {
-        None => serve_http(stream, state, limits).await,
+        None => serve_http(stream, peer, state, limits).await,
         Some(tls) => {
             let accepting = Box::pin(timeout(
                 limits.header_timeout.0,
                 tokio_rustls::TlsAcceptor::from(tls.load_full()).accept(stream),
             ));
-            Box::pin(serve_http(Box::new(accepting.await.ok()?.ok()?), state, limits)).await
+            Box::pin(serve_http(Box::new(accepting.await.ok()?.ok()?), peer, state, limits)).await
         }
     }
 }
@@ -85,15 +87,18 @@ pub async fn serve(stream: std::net::TcpStream, state: &Arc<ListenerState>, limi
 /// What a connection shares with its requests. A request's future owns a pointer to it, so that it can leave the worker.
 struct ConnectionState {
     listener: Arc<ListenerState>,
+    peer: Option<IpAddr>,
     activity: SocketActivity,
 }
 
 async fn serve_http(
     io: impl AsyncRead + AsyncWrite + Unpin,
+    peer: Option<IpAddr>,
     listener: &Arc<ListenerState>,
     limits: &Limits,
 ) -> Option<()> {
-    let state = Arc::new(ConnectionState { listener: listener.clone(), activity: SocketActivity::new() });
+    let state =
+        Arc::new(ConnectionState { listener: listener.clone(), peer, activity: SocketActivity::new() });
     let activity = &state.activity;
     let service = hyper::service::service_fn(|request| {
         activity.in_request.store(true, Relaxed);
@@ -101,7 +106,7 @@ async fn serve_http(
         let state = state.clone();
         // The future is boxed, so that an open stream doesn't keep the memory of the request that began it.
         Offloadable::new(boxed(|| async move {
-            let mut response = state.listener.service.serve(request).await;
+            let mut response = state.listener.service.serve(request, state.peer).await;
             let activity = &state.activity;
             activity.in_request.store(false, Relaxed);
             if activity.closing.load(Relaxed) || activity.has_large_head.load(Relaxed) {
@@ -143,7 +148,7 @@ async fn serve_http(
 
 /// Checks a connection's activity now and then, and returns the limit that its client has passed.
 async fn watch(state: &ConnectionState, limits: &Limits) -> &'static str {
-    let ConnectionState { listener, activity } = state;
+    let ConnectionState { listener, activity, .. } = state;
     let check_interval = (limits.header_timeout.0.min(limits.write_timeout.0) / 4)
         .clamp(Duration::from_millis(25), Duration::from_secs(5));
     // Each connection has a child token, since waiting on the gateway's own would take a lock that all workers share.

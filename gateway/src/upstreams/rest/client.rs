@@ -67,6 +67,7 @@ impl RestClient {
         attempt_state.sent.store(true, Relaxed);
         let mut response =
             self.outbound.client.send(request.method.clone(), &address, || headers.clone(), body).await?;
+        call.request.backend_status.store(response.status.as_u16(), Relaxed);
         let body = response.read_into(self.outbound.reply_collector()).await?;
         let caller = Some(&*call.request.caller);
         let refusal = match response.status.as_u16() {

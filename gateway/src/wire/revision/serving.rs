@@ -14,6 +14,7 @@ pub struct HopFields {
     capabilities: Option<Json>,
     log_level: Option<Json>,
     pub progress_token: Option<Json>,
+    pub client_info: Option<Json>,
 }
 
 /// What a stateless request says about its client, in place of a handshake.
@@ -28,13 +29,15 @@ impl HopFields {
     pub fn take(params: &mut Object) -> HopFields {
         let hop_keys =
             [meta::VERSION, meta::CAPABILITIES, meta::LOG_LEVEL, "progressToken", meta::CLIENT_INFO];
-        let [version, capabilities, log_level, progress_token, _] = params.take_from("_meta", hop_keys);
+        let [version, capabilities, log_level, progress_token, client_info] =
+            params.take_from("_meta", hop_keys);
         let non_null = |value: Option<Json>| value.filter(|value| !value.is_null());
         HopFields {
             version: non_null(version),
             capabilities: non_null(capabilities),
             log_level: non_null(log_level),
             progress_token: non_null(progress_token),
+            client_info,
         }
     }
 

@@ -1,33 +1,34 @@
-//! Where audit lines go: standard output, or a file that may be rotated.
+//! The sink for `audit.path`: standard output, or a file that may be rotated.
 
 use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use crate::config::AuditConfig;
+use super::queue::{LineSink, LineTag};
 
-pub struct AuditOutput {
+pub struct AuditFile {
     /// `None` for standard output.
     path: Option<PathBuf>,
     file: Option<File>,
     /// Lines that were taken from the workers, and are not yet written.
-    pub unwritten: Vec<u8>,
+    unwritten: Vec<u8>,
 }
 
-impl AuditOutput {
-    pub fn open(settings: &AuditConfig) -> Result<AuditOutput, String> {
-        let path = (!settings.is_standard_output()).then(|| settings.path.0.to_path_buf());
+impl AuditFile {
+    /// With no path, it is standard output.
+    pub fn open(path: Option<&Path>) -> Result<AuditFile, String> {
         let mut file = None;
-        if let Some(path) = &path {
+        if let Some(path) = path {
             current_file(path, &mut file)
                 .map_err(|error| format!("can't open {}: {error}", path.display()))?;
         }
-        Ok(AuditOutput { path, file, unwritten: Vec::new() })
+        Ok(AuditFile { path: path.map(PathBuf::from), file, unwritten: Vec::new() })
     }
 
-    /// Writes `unwritten`. After an error, it still holds what is left.
-    pub fn write(&mut self) -> io::Result<()> {
+    /// After an error, `unwritten` still holds what is left.
+    fn write_unwritten(&mut self) -> io::Result<()> {
         while !self.unwritten.is_empty() {
             let count = match &self.path {
                 Some(path) => current_file(path, &mut self.file)?.write(&self.unwritten)?,
@@ -39,6 +40,24 @@ impl AuditOutput {
             self.unwritten.drain(..count);
         }
         if self.path.is_none() { io::stdout().flush() } else { Ok(()) }
+    }
+}
+
+impl LineSink for AuditFile {
+    fn name(&self) -> &'static str {
+        "the audit file"
+    }
+
+    fn flush_interval(&self) -> Duration {
+        Duration::from_millis(50)
+    }
+
+    fn accept(&mut self, line: &[u8], _: &LineTag) {
+        self.unwritten.extend_from_slice(line);
+    }
+
+    fn write(&mut self, _: bool) -> Result<(), String> {
+        self.write_unwritten().map_err(|error| error.to_string())
     }
 }
 

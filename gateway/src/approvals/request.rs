@@ -1,0 +1,176 @@
+//! What the store holds of a request for approval.
+
+use serde::{Deserialize, Serialize};
+
+use crate::auth::accounts::sessions::SessionHolder;
+use crate::call::{Caller, Subject};
+use crate::expr::Data;
+use crate::store::{SealedRecord, raw_json};
+use crate::wire::json::Json;
+use crate::wire::revision::ListKind;
+
+pub fn page_path(id: &str) -> String {
+    format!("/console/approvals/{id}")
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Status {
+    Pending,
+    /// Every rule is met, and the call has not been made again yet.
+    Approved,
+    Rejected,
+    /// The approved call was made.
+    Used,
+    Withdrawn,
+    /// The call's final arguments were no longer those approved, so a new request took this one's place.
+    Replaced,
+    /// Never stored: it is what `Pending` and `Approved` become with time.
+    Expired,
+}
+
+impl Status {
+    const STORED: [Status; 6] = [
+        Status::Pending,
+        Status::Approved,
+        Status::Rejected,
+        Status::Used,
+        Status::Withdrawn,
+        Status::Replaced,
+    ];
+
+    /// The value of the column `status`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Status::Pending => "pending",
+            Status::Approved => "approved",
+            Status::Rejected => "rejected",
+            Status::Used => "used",
+            Status::Withdrawn => "withdrawn",
+            Status::Replaced => "replaced",
+            Status::Expired => "expired",
+        }
+    }
+
+    /// A status of a later release lets nothing run here.
+    pub(super) fn named(name: &str) -> Status {
+        Status::STORED.into_iter().find(|status| status.name() == name).unwrap_or(Status::Expired)
+    }
+
+    /// Whether the call may still run.
+    pub fn is_open(self) -> bool {
+        matches!(self, Status::Pending | Status::Approved)
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ApprovalRequest {
+    /// `call.id` of the call that asked, which its repeat takes over.
+    pub call_id: String,
+    pub tool: RequestedTool,
+    #[serde(with = "raw_json")]
+    pub claims: Json,
+    /// False for the anonymous caller of a gateway with no `auth`.
+    pub is_signed_in: bool,
+    pub client: Option<String>,
+    /// A digest of the arguments that would be sent.
+    pub arguments_digest: String,
+    pub decisions: Vec<Decision>,
+}
+
+impl SealedRecord for ApprovalRequest {
+    const TABLE: &'static str = "approvals";
+}
+
+impl ApprovalRequest {
+    /// The caller as they were when they asked.
+    pub fn asker(&self) -> Caller {
+        let claims = self.claims.object().unwrap_or_default();
+        let mut caller = Caller::new(claims, &Default::default());
+        caller.signed_in = self.is_signed_in;
+        caller
+    }
+}
+
+/// A tool's `Subject`. It is stored whole, since a tool of the caller's own catalog is in nobody else's.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct RequestedTool {
+    pub name: String,
+    pub upstream: String,
+    second_name: Option<String>,
+    upstream_name: String,
+    aliases: Vec<String>,
+    #[serde(with = "raw_json")]
+    variable: Json,
+}
+
+impl RequestedTool {
+    pub(super) fn of(subject: &Subject) -> RequestedTool {
+        RequestedTool {
+            name: subject.name.to_string(),
+            upstream: subject.upstream.to_string(),
+            second_name: subject.second_name.as_deref().map(String::from),
+            upstream_name: subject.upstream_name.to_string(),
+            aliases: subject.aliases.iter().map(ToString::to_string).collect(),
+            variable: subject.variable.json().clone(),
+        }
+    }
+
+    pub(super) fn subject(&self) -> Subject {
+        Subject {
+            kind: ListKind::Tools,
+            name: self.name.as_str().into(),
+            second_name: self.second_name.as_deref().map(Into::into),
+            upstream: self.upstream.as_str().into(),
+            upstream_name: self.upstream_name.as_str().into(),
+            aliases: self.aliases.iter().map(|alias| alias.as_str().into()).collect(),
+            traversal_target: None,
+            variable: Data::new(&self.variable),
+        }
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Decision {
+    /// The id of the decider's row in `approvers`, which only an approval has.
+    pub(super) row_id: String,
+    /// What pages call the decider.
+    pub by: String,
+    pub approves: bool,
+    pub reason: String,
+    pub at: i64,
+}
+
+/// The call's final arguments, with the config's own secrets masked.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct RequestedArguments {
+    #[serde(with = "raw_json")]
+    pub shown: Json,
+    /// What expressions see as `args`, which also has each renamed argument under its other spelling.
+    #[serde(with = "raw_json")]
+    pub variable: Json,
+}
+
+impl SealedRecord for RequestedArguments {
+    const TABLE: &'static str = "approval_arguments";
+}
+
+/// Someone who has approved a request. Their claims are read afresh when the call is to run.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Approver {
+    pub holder: SessionHolder,
+}
+
+impl SealedRecord for Approver {
+    const TABLE: &'static str = "approvers";
+}
+
+#[derive(Clone)]
+pub struct StoredRequest {
+    pub id: String,
+    pub request: ApprovalRequest,
+    pub status: Status,
+    pub version: i64,
+    pub created_at: i64,
+    /// When the request, and any decision on it, ends.
+    pub open_until: i64,
+}

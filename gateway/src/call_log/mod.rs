@@ -1,0 +1,22 @@
+//! The call log: audit lines in the store, under `audit.keep`.
+//!
+//! A row for each call would cost more than the call itself. So the `writer` seals lines that are alike into `blocks`,
+//! and adds their counts to the `rollups`. Columns hold only a `Key` for each user, team, upstream and tool, and `names`
+//! says what those stand for. `search` finds lines, `totals` counts them exactly, and `purge` deletes the old ones.
+
+mod blocks;
+mod filter;
+mod key;
+pub mod names;
+mod purge;
+pub mod rollups;
+pub mod search;
+pub mod totals;
+mod writer;
+
+pub use blocks::LoggedCall;
+pub use filter::{ANY_FAILURE, CallFilter, FilterTerms, outcome_names};
+pub use key::{Dimension, Key};
+pub use purge::purge;
+pub use totals::Totals;
+pub use writer::CallLogWriter;

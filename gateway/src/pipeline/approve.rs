@@ -1,0 +1,167 @@
+//! Holds back a call that an `approve` rule selects, until its request has been approved.
+//!
+//! Nothing waits inside `invoke`. A call with no approval fails as `approval_pending`, and leaves its `ApprovalState` in
+//! the record. `methods/` then waits with `ApprovalWait`, and invokes the call again, so that every step judges it anew.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::arguments::shown_arguments;
+use super::context::Origin;
+use super::observe::{ApprovalState, Record};
+use super::resolved::ResolvedCall;
+use crate::approvals::{
+    self, Approval, CallToApprove, Gate, RequestedArguments, Standing, Status, StoredRequest, UsedApproval,
+};
+use crate::call::{CallResult, Code, Failure, Ran};
+use crate::policy::Rule;
+use crate::snapshot::RuntimeConfig;
+use crate::wire::json::Json;
+
+/// Gives the approval that covers the call, or `None` if it needs none. The approval is not used up yet.
+pub async fn require(
+    call: &ResolvedCall<'_>,
+    rules: Vec<Arc<Rule>>,
+    record: &mut Record,
+) -> Result<Option<Box<Approval>>, Failure> {
+    if rules.is_empty() || call.context.origin == Origin::DryRun {
+        return Ok(None);
+    }
+    Box::pin(find_approval(call, rules, record)).await.map(|approval| Some(Box::new(approval)))
+}
+
+async fn find_approval(
+    call: &ResolvedCall<'_>,
+    rules: Vec<Arc<Rule>>,
+    record: &mut Record,
+) -> Result<Approval, Failure> {
+    let runtime = call.context.services.snapshots.current().runtime.clone();
+    let request = &call.context.request;
+    let message = rules.iter().find_map(|rule| rule.settings.message.clone());
+    if let Some(id) = record.awaited_request.take() {
+        refuse_if_ended(&runtime, &id).await?;
+    }
+    let final_arguments = call.arguments.clone().unwrap_or(Json::EMPTY_OBJECT);
+    let shown = shown_arguments(call)?;
+    let call_to_approve = CallToApprove {
+        request,
+        subject: call.subject(),
+        rules,
+        own_arguments: &call.own_arguments.filter(|it| !it.is_null()).cloned().unwrap_or(Json::EMPTY_OBJECT),
+        final_arguments: &final_arguments,
+        arguments_variable: call.entry().with_other_spellings(&final_arguments),
+        requested_arguments: RequestedArguments {
+            variable: call.entry().with_other_spellings(&shown),
+            shown,
+        },
+    };
+    let standing = Gate::new(&runtime, call_to_approve)?.standing().await?;
+    match standing {
+        Standing::Approved(approval) => {
+            note_request(&approval.stored, record);
+            Ok(approval)
+        }
+        Standing::Rejected(stored) => {
+            note_request(&stored, record);
+            record.was_refused_by_policy = true;
+            Err(rejected(&runtime, &stored))
+        }
+        Standing::Pending(stored) => {
+            note_request(&stored, record);
+            let failure = pending(&runtime, &stored, message, call);
+            record.approval = Some(Box::new(ApprovalState { request: Some(stored), runtime }));
+            Err(failure)
+        }
+        Standing::Outdated => Err(start_again(runtime, record)),
+    }
+}
+
+/// The last check before the call runs. Of equal calls that hold one approval, only one gets past it.
+pub async fn use_up(
+    call: &mut ResolvedCall<'_>,
+    approval: Box<Approval>,
+    record: &mut Record,
+) -> Result<UsedApproval, Failure> {
+    if call.context.has_sign_in_ended().await? {
+        let advice = "Your API key or sign-in was changed or revoked while the call waited for approval, so nothing was run.";
+        return Err(Failure::new(Code::Denied, advice));
+    }
+    if call.context.request.is_abandoned.load(Relaxed) {
+        return Err(Failure::new(Code::Cancelled, "The client has left, so nothing was run."));
+    }
+    let Some(used) = approval.use_up().await? else {
+        return Err(start_again(call.context.snapshot.runtime.clone(), record));
+    };
+    call.runs_only_once = true;
+    Ok(used)
+}
+
+pub async fn give_back_unless_run(used: UsedApproval, result: &CallResult) {
+    let may_pass_later =
+        |failure: &Failure| failure.is_transient() || failure.code == Code::ConnectionRequired;
+    if result.as_ref().is_err_and(|failure| failure.ran == Ran::CertainlyNot && may_pass_later(failure)) {
+        used.give_back().await;
+    }
+}
+
+/// Without this, a call that was waiting would simply open a new request.
+async fn refuse_if_ended(runtime: &RuntimeConfig, id: &str) -> Result<(), Failure> {
+    let Some(accounts) = &runtime.accounts else { return Ok(()) };
+    let advice = match approvals::load(&accounts.store, id).await.ok().flatten().map(|it| it.status) {
+        Some(Status::Withdrawn) => {
+            "The request for this call's approval was withdrawn, so nothing was run. Don't repeat it unless the user asks."
+        }
+        Some(Status::Expired) => return Err(expired()),
+        _ => return Ok(()),
+    };
+    Err(Failure::new(Code::Denied, advice))
+}
+
+pub fn expired() -> Failure {
+    let advice = "Nobody approved this call before its request expired, so nothing was run. Making it again asks anew.";
+    Failure::new(Code::Denied, advice)
+}
+
+/// The caller sees this failure only if the request never stops changing.
+fn start_again(runtime: Arc<RuntimeConfig>, record: &mut Record) -> Failure {
+    record.approval = Some(Box::new(ApprovalState { request: None, runtime }));
+    let advice =
+        "This call needs approval, and equal calls keep changing its request. Nothing was run. Call again.";
+    Failure::new(Code::Unavailable, advice)
+}
+
+fn note_request(stored: &StoredRequest, record: &mut Record) {
+    if let Some(notes) = record.notes() {
+        notes.approval = Some(stored.id.clone());
+        notes.decided_by = stored.request.decisions.iter().map(|decision| decision.by.clone()).collect();
+    }
+}
+
+fn pending(
+    runtime: &RuntimeConfig,
+    stored: &StoredRequest,
+    message: Option<String>,
+    call: &ResolvedCall<'_>,
+) -> Failure {
+    let url = runtime.connections.link_to(&approvals::page_path(&stored.id));
+    let reason = message.map(|message| format!("{message}\n")).unwrap_or_default();
+    let advice = format!(
+        "{reason}This call needs approval, and nothing has run yet. Tell the user that the request is at {url} \
+         and make the same call again later, with the same arguments. Once approved, it runs."
+    );
+    let mut failure = Failure::new(Code::ApprovalPending, advice);
+    failure.url = Some(url);
+    failure.call_id = Some(call.context.request.call_id());
+    failure
+}
+
+fn rejected(runtime: &RuntimeConfig, stored: &StoredRequest) -> Failure {
+    let decision = stored.request.decisions.last();
+    let by = decision.map_or("an approver", |decision| &decision.by);
+    let reason = decision.filter(|decision| !decision.reason.is_empty());
+    let reason = reason.map(|decision| format!(" Their reason: {}", decision.reason)).unwrap_or_default();
+    let advice = format!("This call was rejected by {by}, so nothing was run. Don't repeat it.{reason}");
+    let mut failure = Failure::new(Code::Denied, advice);
+    failure.url = Some(runtime.connections.link_to(&approvals::page_path(&stored.id)));
+    failure
+}

@@ -1,0 +1,172 @@
+//! Hides secrets in a call's arguments: the config's own, the text under keys that are named like one, and whatever
+//! `audit.mask` names.
+
+use std::borrow::Cow;
+
+use crate::config::is_secret_name;
+use crate::telemetry::secrets::{self, MASK};
+use crate::wire::json::Json;
+
+/// A shorter value would match too much of an error's ordinary text.
+const MIN_ECHOED_LEN: usize = 3;
+/// How many places in an error are searched for each masked value.
+const MAX_ECHOES: usize = 64;
+
+/// The paths of `audit.mask`, each as its keys.
+pub struct ArgumentMask(Vec<Vec<String>>);
+
+/// One token of the arguments.
+struct MaskedToken<'a> {
+    text: &'a str,
+    /// What it says, if it is a string.
+    string: Option<Cow<'a, str>>,
+    visibility: Visibility,
+}
+
+#[derive(PartialEq)]
+enum Visibility {
+    Shown,
+    /// The first token of a value that is masked whole.
+    StartsMasked,
+    /// A later token of such a value. Keys are `InMaskedKey`.
+    InMasked,
+    InMaskedKey,
+}
+
+impl ArgumentMask {
+    pub fn new(paths: &[String]) -> ArgumentMask {
+        let keys_of = |path: &String| {
+            let path = path.trim().replace("[*]", "").replace("[]", "");
+            path.split('.').map(String::from).collect()
+        };
+        ArgumentMask(paths.iter().map(keys_of).collect())
+    }
+
+    /// The arguments on one line, masked. It stops soon after `max_len`, and then the text is no whole JSON.
+    pub fn apply(&self, arguments: &Json, max_len: usize) -> String {
+        let mut out = String::new();
+        self.visit(arguments, |token| {
+            let masked = match token.visibility {
+                Visibility::InMasked | Visibility::InMaskedKey => return true,
+                Visibility::StartsMasked => Cow::Owned(MASK.into()),
+                Visibility::Shown => secrets::mask(token.string.as_deref().unwrap_or(token.text)),
+            };
+            let replacement = if let Cow::Owned(masked) = masked { Some(Json::from(masked)) } else { None };
+            let text = replacement.as_ref().map_or(token.text, Json::text);
+            out.push_str(&text[..text.floor_char_boundary(max_len.saturating_mul(2))]);
+            out.len() <= max_len
+        });
+        out
+    }
+
+    /// An error's text, without the masked arguments that it repeats.
+    pub fn without_echoes(&self, mut error: String, arguments: &Json) -> String {
+        let mut echoes = Vec::new();
+        self.visit(arguments, |token| {
+            let is_masked = matches!(token.visibility, Visibility::StartsMasked | Visibility::InMasked);
+            let value = token.string.unwrap_or(token.text.into());
+            if is_masked && value.len() >= MIN_ECHOED_LEN && error.contains(&*value) {
+                echoes.push(value.into_owned());
+            }
+            echoes.len() < MAX_ECHOES
+        });
+        // A value that holds another must go first.
+        echoes.sort_by_key(|echo| std::cmp::Reverse(echo.len()));
+        for echo in echoes {
+            error = error.replace(&echo, MASK);
+        }
+        error
+    }
+
+    /// Reads the arguments once, without recursion, for as long as `take` returns true.
+    fn visit<'a>(&self, arguments: &'a Json, mut take: impl FnMut(MaskedToken<'a>) -> bool) {
+        // For each open object, the key that is being read. An open array has `None`.
+        let mut keys: Vec<Option<Cow<'a, str>>> = Vec::new();
+        // How many containers were open around the one that is being masked.
+        let mut masked_at_depth = None;
+        let mut tokens = arguments.tokens().peekable();
+        while let Some(token) = tokens.next() {
+            let (text, string) = (token.text(), token.as_str());
+            let is_key = tokens.peek().is_some_and(|next| next.text() == ":");
+            let opens = matches!(text, "{" | "[");
+            let starts_value = !is_key && (opens || !token.is_punctuation());
+            let is_secret_text =
+                || string.is_some() && matches!(keys.last(), Some(Some(key)) if is_secret_name(key));
+            let visibility = match masked_at_depth {
+                Some(_) if is_key => Visibility::InMaskedKey,
+                Some(_) => Visibility::InMasked,
+                None if starts_value && (is_secret_text() || self.covers(&keys)) => Visibility::StartsMasked,
+                None => Visibility::Shown,
+            };
+            if opens {
+                if visibility == Visibility::StartsMasked {
+                    masked_at_depth = Some(keys.len());
+                }
+                keys.push(None);
+            } else if matches!(text, "}" | "]") {
+                keys.pop();
+                masked_at_depth.take_if(|depth| *depth == keys.len());
+            } else if is_key && let Some(key) = keys.last_mut() {
+                key.clone_from(&string);
+            }
+            if !take(MaskedToken { text, string, visibility }) {
+                return;
+            }
+        }
+    }
+
+    /// Lists are passed through, so `items.price` covers the price of each item. A key may itself hold dots. Case is
+    /// ignored, as some backends' parsers ignore it.
+    fn covers(&self, keys: &[Option<Cow<'_, str>>]) -> bool {
+        self.0.iter().any(|path| {
+            let mut segments = keys.iter().flatten().flat_map(|key| key.split('.'));
+            let is_next = |wanted: &String| {
+                segments.next().is_some_and(|it| wanted == "*" || wanted.eq_ignore_ascii_case(it))
+            };
+            path.iter().all(is_next)
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn mask_of(paths: &[&str]) -> ArgumentMask {
+        ArgumentMask::new(&paths.iter().map(ToString::to_string).collect::<Vec<_>>())
+    }
+
+    #[test]
+    fn a_path_masks_its_whole_value_and_nothing_else() {
+        let cases = [
+            ("card", r#"{"card": {"n": [1, {"a": 2}]}, "b": 1.0}"#, r#"{"card":"***","b":1.0}"#),
+            (
+                "card.number",
+                r#"{"Card":{"number":41,"x":"y"},"number":1}"#,
+                r#"{"Card":{"number":"***","x":"y"},"number":1}"#,
+            ),
+            (
+                "items[].price",
+                r#"{"items":[{"price":1},{"price":2,"n":3}]}"#,
+                r#"{"items":[{"price":"***"},{"price":"***","n":3}]}"#,
+            ),
+            ("*.ssn", r#"{"a":{"ssn":"1"},"ssn":"2"}"#, r#"{"a":{"ssn":"***"},"ssn":"2"}"#),
+            ("a.b", r#"{"a.b":true,"a":{"c":{"b":1}}}"#, r#"{"a.b":"***","a":{"c":{"b":1}}}"#),
+            (
+                "other",
+                r#"{"password":"p","list":["{","x"],"e":{}}"#,
+                r#"{"password":"***","list":["{","x"],"e":{}}"#,
+            ),
+        ];
+        for (path, arguments, expected) in cases {
+            assert_eq!(mask_of(&[path]).apply(&Json::literal(arguments), 1000), expected, "{path}");
+        }
+    }
+
+    #[test]
+    fn an_error_loses_the_masked_values_that_it_repeats() {
+        let arguments = Json::literal(r#"{"card":{"number":4111,"owner":"Ann"},"shop":"north"}"#);
+        let error = mask_of(&["card"]).without_echoes("north refused number 4111 of Ann".into(), &arguments);
+        assert_eq!(error, "north refused number *** of ***");
+    }
+}
