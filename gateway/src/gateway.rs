@@ -13,7 +13,7 @@ use crate::cache::{ResultCache, invalidate_with_fallbacks};
 use crate::call::{CallResult, Caller, ConnectionNeed, Reply, Request, boxed};
 use crate::cluster::{Cluster, ClusterMessage, ReceivedMessage};
 use crate::deferred::{Deferred, Exchange, resume_for_replica};
-use crate::methods::explain::{self, Explanation};
+use crate::methods::explain::{self, Explanation, OwnCatalogs};
 use crate::methods::{
     completions, connect, initialize, listen, lists, prompts, resources, skills, subscriptions, tasks, tools,
     unnamed,
@@ -181,7 +181,12 @@ impl Gateway {
 
     /// What would become of a `tools/call`, without making it.
     pub async fn explain(&self, request: Request) -> Explanation {
-        explain::explain(self.context(self.snapshot(), request, Origin::DryRun)).await
+        explain::explain(self.dry_run(self.snapshot(), request), OwnCatalogs::Fetch).await
+    }
+
+    /// A context for looking at a caller's catalog and rules. Nothing is counted or called in it.
+    pub fn dry_run(&self, snapshot: Arc<Snapshot>, request: Request) -> CallContext {
+        self.context(snapshot, request, Origin::DryRun)
     }
 
     fn context(&self, snapshot: Arc<Snapshot>, request: Request, origin: Origin) -> CallContext {

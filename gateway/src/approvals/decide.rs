@@ -1,7 +1,7 @@
 //! What people do with a request: approve it, reject it or withdraw it.
 
 use super::judge::{CurrentApprover, Judge};
-use super::request::{Approver, Decision, Status, StoredRequest};
+use super::request::{Approver, Decision, Status, StoredRequest, approver_row_id};
 use super::rows;
 use crate::auth::accounts::sessions::SessionHolder;
 use crate::auth::accounts::{Accounts, scan};
@@ -11,7 +11,6 @@ use crate::snapshot::RuntimeConfig;
 use crate::store::{Store, StoreError};
 use crate::telemetry::metrics::METRICS;
 use crate::telemetry::now_ms;
-use crate::util::crypto::{hex, sha256};
 
 /// How often a decision is tried again, when another comes between its read and its write.
 const MAX_TRIES: usize = 5;
@@ -42,7 +41,7 @@ pub async fn decide(
     choice: &Choice<'_>,
 ) -> Result<Decided, OAuthError> {
     let store = &accounts.store;
-    let row_id = hex(&sha256(format!("{id} {}", choice.person.id).as_bytes()));
+    let row_id = approver_row_id(id, choice.person);
     let Some(arguments) = rows::load_arguments(store, id).await? else { return Ok(Decided::NotAllowed) };
     for _ in 0..MAX_TRIES {
         let Some(mut stored) = rows::load(store, id).await? else { return Ok(Decided::NotAllowed) };
@@ -65,8 +64,7 @@ pub async fn decide(
             reason: choice.reason.into(),
             at: now_ms(),
         });
-        let caller =
-            Caller::new(choice.person.claims.json().object().unwrap_or_default(), &Default::default());
+        let caller = Caller::from_claims(choice.person.claims.json());
         approvers.push(CurrentApprover { row_id: row_id.clone(), caller });
 
         let statements = if choice.approves {

@@ -136,6 +136,7 @@ impl<'a> Gate<'a> {
                 decisions: Vec::new(),
             },
             status: Status::Pending,
+            has_lost_approver: false,
             version: new_version(),
             created_at: now,
             open_until: now.saturating_add(millis(self.runtime.config.approvals.ttl.0)),

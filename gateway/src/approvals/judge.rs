@@ -99,7 +99,7 @@ pub(super) struct CurrentApprover {
 }
 
 /// With no `auth` there is one caller, and whoever has a link to the console stands for them.
-pub fn is_asker(asker: &Caller, person: &Caller) -> bool {
+fn is_asker(asker: &Caller, person: &Caller) -> bool {
     asker.id == person.id || !asker.signed_in
 }
 

@@ -13,6 +13,6 @@ mod rows;
 
 pub use decide::{Choice, Decided, decide, revoke_linked_approver, withdraw};
 pub use gate::{Approval, CallToApprove, Gate, Standing, UsedApproval};
-pub use judge::{Judge, is_asker};
-pub use request::{ApprovalRequest, Decision, RequestedArguments, Status, StoredRequest, page_path};
+pub use judge::Judge;
+pub use request::{RequestedArguments, Status, StoredRequest, page_path};
 pub use rows::{RequestScope, has_changed, list, load, load_arguments};

@@ -6,6 +6,7 @@ use crate::auth::accounts::sessions::SessionHolder;
 use crate::call::{Caller, Subject};
 use crate::expr::Data;
 use crate::store::{SealedRecord, raw_json};
+use crate::util::crypto::{hex, sha256};
 use crate::wire::json::Json;
 use crate::wire::revision::ListKind;
 
@@ -84,8 +85,7 @@ impl SealedRecord for ApprovalRequest {
 impl ApprovalRequest {
     /// The caller as they were when they asked.
     pub fn asker(&self) -> Caller {
-        let claims = self.claims.object().unwrap_or_default();
-        let mut caller = Caller::new(claims, &Default::default());
+        let mut caller = Caller::from_claims(&self.claims);
         caller.signed_in = self.is_signed_in;
         caller
     }
@@ -169,8 +169,22 @@ pub struct StoredRequest {
     pub id: String,
     pub request: ApprovalRequest,
     pub status: Status,
+    /// One of `decisions` is void, since its approver has been revoked.
+    pub has_lost_approver: bool,
     pub version: i64,
     pub created_at: i64,
     /// When the request, and any decision on it, ends.
     pub open_until: i64,
+}
+
+impl StoredRequest {
+    /// False if it is not known whose approval still stands, so that they may give theirs again.
+    pub fn was_approved_by(&self, person: &Caller) -> bool {
+        let row_id = approver_row_id(&self.id, person);
+        !self.has_lost_approver && self.request.decisions.iter().any(|decision| decision.row_id == row_id)
+    }
+}
+
+pub(super) fn approver_row_id(request_id: &str, person: &Caller) -> String {
+    hex(&sha256(format!("{request_id} {}", person.id).as_bytes()))
 }

@@ -22,14 +22,14 @@ const IS_OPEN: &str = "status IN ('pending', 'approved') AND open_until > $1";
 fn read(store: &Store, row: &SqlRow) -> Result<StoredRequest, StoreError> {
     let request: ApprovalRequest = store.unseal(row.text(0), row.text(1))?;
     let (open_until, approver_count) = (row.integer(5), row.integer(6));
-    let was_approver_revoked = usize::try_from(approver_count).is_ok_and(|it| it < request.decisions.len());
+    let has_lost_approver = usize::try_from(approver_count).is_ok_and(|it| it < request.decisions.len());
     let status = match Status::named(row.text(2)) {
         status if status.is_open() && open_until <= now_ms() => Status::Expired,
-        Status::Approved if was_approver_revoked => Status::Pending,
+        Status::Approved if has_lost_approver => Status::Pending,
         status => status,
     };
     let (id, version, created_at) = (row.text(0).into(), row.integer(3), row.integer(4));
-    Ok(StoredRequest { id, request, status, version, created_at, open_until })
+    Ok(StoredRequest { id, request, status, has_lost_approver, version, created_at, open_until })
 }
 
 pub async fn load(store: &Store, id: &str) -> Result<Option<StoredRequest>, StoreError> {

@@ -13,7 +13,7 @@ use super::accounts::sessions::{OPERATOR, SessionHolder};
 use super::accounts::{Accounts, users};
 use super::error::SignInError;
 use super::introspection::Introspector;
-use super::issued::{IssuedVerifier, is_own_secret};
+use super::issued::{IssuedVerifier, is_own_secret, stored_provider_token};
 use super::jwt::JwtVerifier;
 use super::login::recheck::recheck;
 use super::login::{Login, OAuthError, UserAdmission};
@@ -170,6 +170,10 @@ impl Authenticator {
         self.caller(headers).await.is_ok_and(|now| now.claims_digest() == caller.claims_digest())
     }
 
+    pub fn api_key_callers(&self) -> impl Iterator<Item = &Arc<Caller>> {
+        self.api_keys.values()
+    }
+
     fn caller_with_key(&self, key: &[u8]) -> Option<Arc<Caller>> {
         if self.api_keys.is_empty() {
             return None;
@@ -223,7 +227,11 @@ impl Authenticator {
         }
         let stored = stored.filter(|stored| now_ms() < stored.vouched_until());
         let admission = stored.and_then(|stored| login.admit(user_id, &stored.user.claims.merged()));
-        Ok(admission.map(|admission| admission.caller))
+        let mut caller = admission.map(|admission| admission.caller);
+        if let Some(caller) = &mut caller {
+            caller.provider_token = Some(stored_provider_token(login, accounts, user_id));
+        }
+        Ok(caller)
     }
 
     /// Claims with no `iss` that name an API key's `sub` stand for that key's caller, whose own claims they add to.

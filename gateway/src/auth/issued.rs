@@ -225,12 +225,7 @@ impl IssuedVerifier {
         caller.is_revocable = true;
         caller.client_name = Some(&*credential.client_name).filter(|name| !name.is_empty()).map(Arc::from);
         if let Some((login, user_id)) = user {
-            let accounts = Arc::downgrade(&self.accounts);
-            caller.provider_token = Some(Box::new(StoredProviderToken {
-                login: login.clone(),
-                accounts,
-                user_id: user_id.clone(),
-            }));
+            caller.provider_token = Some(stored_provider_token(login, &self.accounts, user_id));
         }
         let caller = Arc::new(caller);
         credential.caller.store(Some(Arc::new((self.id, caller.clone()))));
@@ -251,6 +246,18 @@ struct StoredProviderToken {
     /// Weak, since its cache holds the caller that holds this.
     accounts: Weak<Accounts>,
     user_id: String,
+}
+
+pub(super) fn stored_provider_token(
+    login: &Arc<Login>,
+    accounts: &Arc<Accounts>,
+    user_id: &str,
+) -> Box<dyn ProviderTokenSource> {
+    Box::new(StoredProviderToken {
+        login: login.clone(),
+        accounts: Arc::downgrade(accounts),
+        user_id: user_id.into(),
+    })
 }
 
 impl ProviderTokenSource for StoredProviderToken {

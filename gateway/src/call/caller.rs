@@ -117,6 +117,11 @@ impl Caller {
         }
     }
 
+    /// The caller whose `claims` these were.
+    pub fn from_claims(claims: &Json) -> Caller {
+        Caller::new(claims.object().unwrap_or_default(), &IndexMap::new())
+    }
+
     pub fn anonymous() -> Caller {
         Caller { signed_in: false, ..Caller::new(Object::new(), &IndexMap::new()) }
     }

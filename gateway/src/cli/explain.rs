@@ -33,17 +33,7 @@ fn readable(
         lines.push("\nRules that select it:".into());
     }
     lines.extend(rules.iter().map(|rule| {
-        let state = if rule.decides {
-            "decides"
-        } else if !rule.applies {
-            "its `when` does not hold"
-        } else if rule.reads_arguments && has_arguments {
-            "does not decide for these arguments"
-        } else if rule.reads_arguments {
-            "depends on the arguments"
-        } else {
-            "applies"
-        };
+        let state = rule.state(has_arguments);
         let failed = rule
             .failed
             .as_ref()

@@ -27,10 +27,15 @@ pub fn serve(arguments: &Arguments, serve: &ServeArgs) -> CommandResult {
 pub fn demo(listeners: &ListenerArgs) -> CommandResult {
     on_workers(listeners.workers.or_else(cores), async |workers| {
         let (demo, config) = Demo::start().await.map_err(CliError::Failed)?;
-        let server = Server::start(config, server_options(listeners), workers)?;
+        let options = ServeOptions { file: Some(demo.config_path()), ..server_options(listeners) };
+        let server = Server::start(config, options, workers)?;
         server.until_ready().await;
+        let no_store = || CliError::Failed("the demo has no listener or no store".into());
+        let (public, accounts) = server.public.zip(server.accounts()).ok_or_else(no_store)?;
+        let instructions =
+            demo.open(&accounts.store, public, server.admin).await.map_err(CliError::Failed)?;
         logs::flush();
-        output::print(&demo.instructions(server.public, server.admin));
+        output::print(&instructions);
         Ok(server.run().await?)
     })
 }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use aws_lc_rs::digest::{Context, SHA256};
+use indexmap::IndexSet;
 use parking_lot::Mutex;
 
 /// Text from bytes: UTF-8, or UTF-16 with a byte-order mark.
@@ -79,6 +80,15 @@ pub fn digest(value: &impl Hash) -> u64 {
 }
 
 impl Files {
+    /// The files that were read, in that order.
+    pub fn paths(&self) -> IndexSet<PathBuf> {
+        let path_of = |(input, _): &(ConfigInput, u64)| match input {
+            ConfigInput::File(path) => Some(path.clone()),
+            ConfigInput::Pattern(_) => None,
+        };
+        self.inputs.lock().iter().filter_map(path_of).collect()
+    }
+
     /// Reads a file as text, and records it even if that fails.
     pub fn text(&self, path: &Path) -> Result<String, String> {
         let read = std::fs::read(path);

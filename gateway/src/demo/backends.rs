@@ -17,6 +17,7 @@ use tokio::net::TcpListener;
 use tokio::sync::Mutex;
 use tokio::task::{JoinHandle, JoinSet};
 
+use super::billing::Billing;
 use super::servers::{self, Notes, Weather};
 
 /// Stops the weather server, and starts it again at the same address.
@@ -27,7 +28,7 @@ struct WeatherSwitch {
 
 pub struct DemoUrls {
     pub weather: String,
-    /// The REST backend, which also serves the notes server and the routes that stop and start the weather server.
+    /// The REST backend, which also serves the other MCP servers, and the routes that stop and start the weather server.
     pub backend: String,
 }
 
@@ -42,7 +43,9 @@ pub async fn start() -> io::Result<DemoUrls> {
         .route("/execute-tool", post(execute))
         .route("/weather-server/stop", post(stop))
         .route("/weather-server/start", post(restart))
-        .nest_service("/notes/mcp", mcp(Notes::default()));
+        .nest_service("/notes/mcp", mcp(Notes::default()))
+        .nest_service("/journal/mcp", mcp(Notes::default()))
+        .nest_service("/billing/mcp", mcp(Billing::default()));
     serve(backend, routes.with_state(switch));
     Ok(DemoUrls { weather: format!("http://{address}"), backend: format!("http://{backend_address}") })
 }

@@ -1,7 +1,29 @@
-# The words in capitals are filled in when the demo starts.
+# The demo's config. Save a change here, and the running demo takes it. The file is deleted when the demo ends.
+state_dir: state
+
 auth:
   jwt:
     - {issuer: trunkline-demo, audience: trunkline-demo, secret: "SECRET"}
+  issued_keys: {}
+
+console:
+  admins: "'platform' in caller.groups"
+
+audit:
+  keep: 7d
+  team: caller.department
+  arguments: billing__*
+
+policy:
+  - allow: "*"
+  - name: reports-stay-out-of-billing
+    deny: billing__*
+    when: "'reports' in caller.groups"
+  - name: large-refunds
+    approve: billing__refund
+    when_args: args.amount > 500
+    by: "'finance-leads' in approver.groups"
+    message: A refund over 500 needs a finance lead.
 
 upstreams:
   weather:
@@ -21,3 +43,12 @@ upstreams:
     url: BACKEND/notes/mcp
     tools:
       "*": {category: Notes}
+  billing:
+    url: BACKEND/billing/mcp
+    tools:
+      "*": {category: Billing}
+  journal:
+    url: BACKEND/journal/mcp
+    user_secrets:
+      key: {description: "Your key for the journal. In the demo, any text will do"}
+    headers: {Authorization: "Bearer {{ secrets.key }}"}

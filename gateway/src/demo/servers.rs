@@ -1,4 +1,4 @@
-//! The demo's two MCP servers, written with rmcp. The weather is made up.
+//! The demo's weather and notes servers, written with rmcp. The weather is made up.
 
 use std::collections::VecDeque;
 use std::sync::Arc;

@@ -52,7 +52,7 @@ pub async fn read_json(
     (!bytes.trim_ascii().is_empty()).then(|| parse(caller, bytes, limits)).transpose()
 }
 
-async fn read_bytes(
+pub async fn read_bytes(
     caller: &Caller,
     body: impl Body<Data = Bytes>,
     limits: &Limits,

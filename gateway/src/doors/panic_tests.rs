@@ -35,7 +35,7 @@ pub async fn internal_error(response: Response, content_type: &str) -> Value {
 
 fn service() -> PublicService {
     let (running, address) = start_gateway();
-    PublicService::new(running.mcp, address)
+    PublicService::new(running.mcp, running.admin, address)
 }
 
 fn panicking_post(path: &str) -> Request<Body> {

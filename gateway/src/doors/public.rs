@@ -14,6 +14,7 @@ use http::header::ORIGIN;
 use http::{Method, Request};
 
 use super::address::{ListenerAddress, PeerAddress};
+use super::admin::AdminState;
 use super::mcp::{McpDoor, legacy_sse, streamable_http};
 use super::refusal::Refusal;
 use super::sign_in_service::{SignInRoute, SignInService};
@@ -29,8 +30,8 @@ pub struct PublicService {
 }
 
 impl PublicService {
-    pub fn new(mcp: Arc<McpDoor>, address: ListenerAddress) -> PublicService {
-        let doors = DoorState { mcp, address };
+    pub fn new(mcp: Arc<McpDoor>, admin: Arc<AdminState>, address: ListenerAddress) -> PublicService {
+        let doors = DoorState { mcp, admin, address };
         let router = Router::new()
             .fallback(any(serve_unrouted))
             // The MCP handler catches its own panics, which leaves only `rest.execute_path` to this layer.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::address::ListenerAddress;
+use super::admin::AdminState;
 use super::mcp::McpDoor;
 use crate::gateway::Gateway;
 
@@ -10,6 +11,7 @@ use crate::gateway::Gateway;
 #[derive(Clone)]
 pub struct DoorState {
     pub mcp: Arc<McpDoor>,
+    pub admin: Arc<AdminState>,
     pub address: ListenerAddress,
 }
 

@@ -11,7 +11,7 @@ mod tool_doc;
 
 pub use overview::overview;
 pub use page::page;
-pub use text::truncate;
+pub use text::{one_line, truncate};
 pub use tool_doc::ToolDoc;
 
 #[cfg(test)]

@@ -100,19 +100,12 @@ fn choices(lead: &str, schema: &MergedSchema) -> String {
 }
 
 fn type_name(schema: &MergedSchema, parameters: &Parameters) -> String {
-    let mut names = type_names(schema);
-    let items = type_names(&parameters.items_of(schema));
+    let mut names = Vec::from_iter(schema.type_names().into_iter().map(String::from));
+    let items = parameters.items_of(schema).type_names();
     if let Some(array) = names.iter_mut().find(|name| *name == "array" && !items.is_empty()) {
         *array = format!("array of {}", items.join("|"));
     }
     if names.is_empty() { "any".into() } else { names.join(" or ") }
-}
-
-fn type_names(schema: &MergedSchema) -> Vec<String> {
-    let declared: Vec<_> =
-        schema.values_of("type").flat_map(|kind| kind.items().chain([kind.clone()])).collect();
-    let known = ["string", "integer", "number", "boolean", "object", "array", "null"];
-    known.into_iter().filter(|name| declared.iter().any(|kind| kind.is_str(name))).map(Into::into).collect()
 }
 
 fn description(tool: &ToolDoc) -> String {

@@ -75,6 +75,14 @@ impl MergedSchema {
         self.values_of("description").find_map(Json::as_str).unwrap_or_default().into_owned()
     }
 
+    /// The JSON types that its parts name.
+    pub fn type_names(&self) -> Vec<&'static str> {
+        let declared: Vec<_> =
+            self.values_of("type").flat_map(|kind| kind.items().chain([kind.clone()])).collect();
+        let known = ["string", "integer", "number", "boolean", "object", "array", "null"];
+        known.into_iter().filter(|name| declared.iter().any(|kind| kind.is_str(name))).collect()
+    }
+
     /// The values of `enum` and `const`.
     pub fn choices(&self) -> impl Iterator<Item = Json> + '_ {
         self.values_of("enum").flat_map(Json::items).chain(self.values_of("const").cloned())

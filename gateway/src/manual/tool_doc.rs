@@ -52,13 +52,17 @@ impl ToolDoc {
         title.or_else(|| self.definition.get("annotations")?.string("title")).unwrap_or_default()
     }
 
-    /// The name, then the tool's own summary, else its description's first sentence, else its title.
-    pub(super) fn headline(&self) -> String {
-        let summary = match (&self.summary, first_sentence(&self.description())) {
+    /// The tool's own summary, else its description's first sentence, else its title.
+    pub fn summary(&self) -> String {
+        match (&self.summary, first_sentence(&self.description())) {
             (Some(summary), _) => one_line(summary, MAX_SUMMARY_BYTES * 2),
             (None, "") => one_line(&self.title(), MAX_SUMMARY_BYTES),
             (None, sentence) => one_line(sentence, MAX_SUMMARY_BYTES),
-        };
+        }
+    }
+
+    pub(super) fn headline(&self) -> String {
+        let summary = self.summary();
         if summary.is_empty() { self.name.to_string() } else { format!("{} - {summary}", self.name) }
     }
 }

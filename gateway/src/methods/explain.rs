@@ -33,6 +33,8 @@ pub struct Explanation {
 pub struct ExplainedRule {
     /// Where the config has it, as `file:line`.
     pub rule: Arc<str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
     pub effect: String,
     /// Whether its `when` holds for this caller.
     pub applies: bool,
@@ -44,6 +46,23 @@ pub struct ExplainedRule {
     pub decides: bool,
 }
 
+impl ExplainedRule {
+    /// Its part in the decision, in words.
+    pub fn state(&self, has_arguments: bool) -> &'static str {
+        if self.decides {
+            "decides"
+        } else if !self.applies {
+            "its `when` does not hold"
+        } else if self.reads_arguments && has_arguments {
+            "does not decide for these arguments"
+        } else if self.reads_arguments {
+            "depends on the arguments"
+        } else {
+            "applies"
+        }
+    }
+}
+
 #[derive(Serialize)]
 pub struct ExplainedHop {
     pub upstream: String,
@@ -51,13 +70,22 @@ pub struct ExplainedHop {
     pub targets: Vec<String>,
 }
 
+/// Whether to ask the upstreams with `catalog: caller` for the caller's lists, which takes the caller's credentials.
+pub enum OwnCatalogs {
+    Fetch,
+    Skip,
+}
+
 /// The context's origin must be `DryRun`.
-pub async fn explain(mut context: CallContext) -> Explanation {
+pub async fn explain(mut context: CallContext, own_catalogs: OwnCatalogs) -> Explanation {
     context.wait_until_settled().await;
     let inner_call = unwrap_call_tool(&context);
     let params = inner_call.as_ref().unwrap_or(&context.request.params);
     let tool = params.str("name").unwrap_or_default().into_owned();
-    let view = context.full_view(&[ListKind::Tools]).await;
+    let view = match own_catalogs {
+        OwnCatalogs::Fetch => context.full_view(&[ListKind::Tools]).await,
+        OwnCatalogs::Skip => context.shared_view(),
+    };
     let found =
         view.find(ListKind::Tools, &tool).filter(|row| inner_call.is_none() || row.entry.is_for_model());
     // A built-in tool that this `discovery` leaves out doesn't exist.
@@ -160,6 +188,7 @@ fn explain_rule(context: &CallContext, row: &CatalogRow, rule: &Rule, arguments:
         [rule.settings.when.as_deref(), rule.settings.when_args.as_deref()].into_iter().flatten();
     ExplainedRule {
         rule: rule.location.clone(),
+        name: rule.settings.name.clone(),
         effect: format!("{:?}", rule.effect).to_lowercase(),
         applies: context.snapshot.runtime.policy.when_evaluator(caller, row.subject())(rule),
         reads_arguments: rule.settings.when_args.is_some(),

@@ -70,7 +70,7 @@ impl TestServer {
         let running = start(&json!({"upstreams": upstreams}), SERVE);
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let bound = ListenerAddress { socket: listener.local_addr().unwrap(), tls: false };
-        let doors = Arc::new(PublicService::new(running.mcp.clone(), bound));
+        let doors = Arc::new(PublicService::new(running.mcp.clone(), running.admin.clone(), bound));
         tokio::spawn(async move {
             while let Ok((socket, _)) = listener.accept().await {
                 let doors = doors.clone();

@@ -62,7 +62,7 @@ impl RunningGateway {
     ) -> Result<RunningGateway, ConfigError> {
         let worker = Handle::current();
         let is_command = mode.is_command();
-        // Only a server with a config file keeps state, which leaves out commands and the demo.
+        // Only a server with a config file keeps state, which leaves out commands.
         let state = if !is_command && watcher.is_some() {
             StateDir::new(config.state_dir.as_ref().map(|path| &*path.0))
         } else {

@@ -16,6 +16,7 @@ use super::service::ListenerService;
 use super::sign_in_upkeep;
 use super::tls::listener_tls;
 use super::workers::{Workers, start_admin_thread};
+use crate::auth::accounts::Accounts;
 use crate::config::{Config, ConfigError};
 use crate::doors::admin::AdminService;
 use crate::doors::mcp::StdioTransport;
@@ -74,7 +75,11 @@ impl Server {
         if let Some(listener) = public_listener {
             let _ = running.gateway.snapshot().runtime.connections.listener_url.set(listener.address.url());
             tokio::spawn(sign_in_upkeep::record_address(running.gateway.clone(), listener.address));
-            let service = ListenerService::Public(PublicService::new(running.mcp.clone(), listener.address));
+            let service = ListenerService::Public(PublicService::new(
+                running.mcp.clone(),
+                running.admin.clone(),
+                listener.address,
+            ));
             listener.serve(service, running.gateway.clone(), workers.handles(), connections.clone());
         }
         if let Some(listener) = admin_listener {
@@ -83,6 +88,11 @@ impl Server {
         }
         let stdio = options.stdio.then(|| StdioTransport::open(&running.mcp));
         Ok(Server { running, public, admin, stdio, connections, stop_signals })
+    }
+
+    /// The store, if the config needs one.
+    pub fn accounts(&self) -> Option<Arc<Accounts>> {
+        self.running.gateway.snapshot().runtime.accounts.clone()
     }
 
     pub async fn until_ready(&self) {

@@ -1,5 +1,6 @@
 //! The state that the admin routes report on.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -22,6 +23,9 @@ pub struct ReloadStatus {
     pub time: String,
     pub ok: bool,
     pub error: Option<String>,
+    /// The file that `error` is in, if it is in one.
+    #[serde(skip)]
+    pub faulty_file: Option<Arc<Path>>,
     /// The keys whose change was not applied.
     pub needs_restart: Vec<&'static str>,
 }

@@ -27,7 +27,7 @@ pub async fn show(viewer: Viewer, RawQuery(query): RawQuery) -> ConsoleResult {
         empty_state("No client is signed in", advice)
     } else {
         let rows = html! { @for stored in &grants { (client_row(&viewer, stored)) } };
-        table(&["Client", "Returns to", "Scopes", "Signed in", "Last used"], rows)
+        table(&["Client", "Returns to", "Scopes", "Signed in", "Last used", ""], rows)
     };
     let accounts = accounts_panel(&viewer).await?;
     let content = html! {
@@ -67,7 +67,7 @@ async fn accounts_panel(viewer: &Viewer) -> Result<Markup, Diverted> {
             }
         } });
     }
-    let list = table(&["Service", "Status", "Last connected"], html! { @for row in &rows { (row) } });
+    let list = table(&["Service", "Status", "Last connected", ""], html! { @for row in &rows { (row) } });
     Ok(
         html! { @if !rows.is_empty() { (panel("Your accounts", "Services that act as you, once you have connected them.", list)) } },
     )

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use axum::extract::RawQuery;
 use http::StatusCode;
 
 use super::error::{ConsoleResult, OrUnavailable};
 use super::frame::KEYS;
 use super::keys_page::{KeyOutcome, MAX_NAME_CHARS, keys_page, may_make_keys};
+use super::query::PageQuery;
 use super::viewer::{ConsoleForm, Viewer};
 use crate::auth::accounts::keys::{self, KeyTerms, MAX_KEYS_PER_USER};
 use crate::auth::accounts::users;
@@ -18,9 +18,12 @@ use crate::store::StoreError;
 use crate::util::crypto::random_id;
 use crate::wire::json::Json;
 
-pub async fn show(viewer: Viewer, RawQuery(query): RawQuery) -> ConsoleResult {
-    let query = FormParams::parse(query.unwrap_or_default().as_bytes());
-    Ok(KEYS.show(&viewer, StatusCode::OK, keys_page(&viewer, &query, KeyOutcome::None).await?))
+pub async fn show(viewer: Viewer, query: PageQuery) -> ConsoleResult {
+    Ok(KEYS.show(
+        &viewer,
+        StatusCode::OK,
+        keys_page(&viewer, &query, &FormParams::parse(b""), KeyOutcome::None).await?,
+    ))
 }
 
 pub async fn create(ConsoleForm { viewer, fields }: ConsoleForm) -> ConsoleResult {
@@ -36,7 +39,7 @@ pub async fn create(ConsoleForm { viewer, fields }: ConsoleForm) -> ConsoleResul
         KeyOutcome::Invalid { .. } => StatusCode::BAD_REQUEST,
         KeyOutcome::NotMade(_) => StatusCode::CONFLICT,
     };
-    Ok(KEYS.show(&viewer, status, keys_page(&viewer, &fields, outcome).await?))
+    Ok(KEYS.show(&viewer, status, keys_page(&viewer, &PageQuery::default(), &fields, outcome).await?))
 }
 
 fn read_terms(viewer: &Viewer, fields: &FormParams) -> Result<(KeyTerms, Duration), KeyOutcome> {

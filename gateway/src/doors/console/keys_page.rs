@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use maud::{Markup, html};
 
+use super::data_table::{Column, DataTable};
 use super::error::{Diverted, OrUnavailable};
-use super::frame::{KEYS, confirmation, form, panel, revoke_cell, table};
-use super::paging::page_of;
+use super::frame::{KEYS, confirmation, form, panel, revoke_cell};
+use super::query::PageQuery;
 use super::viewer::Viewer;
 use crate::auth::accounts::keys::{self, NewKey, StoredKey};
 use crate::auth::accounts::users::{self, UserSummary};
@@ -38,17 +39,19 @@ pub fn may_make_keys(viewer: &Viewer) -> bool {
             .is_some_and(|auth| may_have_personal_keys(auth, &viewer.caller))
 }
 
-/// `params` is the page's query, or the form that was posted to it.
+/// `params` is the form that was posted to the page, if any.
 pub async fn keys_page(
     viewer: &Viewer,
+    query: &PageQuery,
     params: &FormParams,
     outcome: KeyOutcome,
 ) -> Result<Markup, Diverted> {
     let limits = viewer.site.settings().auth_config().and_then(|auth| auth.issued_keys.as_ref());
     let user_id = viewer.user_id();
-    let own_keys = keys::list(&viewer.accounts.store, Some(&user_id)).await.or_unavailable(&viewer.site)?;
+    let mut own_keys =
+        keys::list(&viewer.accounts.store, Some(&user_id)).await.or_unavailable(&viewer.site)?;
     let for_admins = if viewer.is_admin {
-        admin_panels(viewer, params).await?
+        admin_panels(viewer, query).await?
     } else {
         html! {}
     };
@@ -57,7 +60,7 @@ pub async fn keys_page(
             div.body { (new_key_form(viewer, limits, params, &outcome)) }
         }
         @if !own_keys.is_empty() {
-            (key_table(viewer, &own_keys, ShowOwners::No))
+            (key_table(viewer, query, &mut own_keys, ShowOwners::No))
         } @else if limits.is_none() {
             (empty_state("Keys are off", html! { "An operator can turn them on with " code { "auth.issued_keys" } "." }))
         } @else if may_make_keys(viewer) {
@@ -69,7 +72,7 @@ pub async fn keys_page(
         }
     };
     Ok(html! {
-        @match (&outcome, params.only("done")) {
+        @match (&outcome, query.get("done")) {
             (KeyOutcome::Made(key), _) => div.callout.good.stack role="status" {
                 p { strong { "Copy your new key now." } " It won't be shown again. It expires " (moment(key.expires_at)) "." }
                 (snippet(&key.text))
@@ -156,73 +159,75 @@ enum ShowOwners {
     No,
 }
 
-fn key_table(viewer: &Viewer, keys: &[StoredKey], owners: ShowOwners) -> Markup {
-    let rows = html! {
-        @for StoredKey { id, key, last_used_at } in keys {
-            tr {
-                td {
-                    @if !key.terms.name.is_empty() { strong { (foreign_text(&key.terms.name)) } }
-                    p.quiet.small { code { (id) } }
-                }
-                @if owners == ShowOwners::Yes {
-                    td data-label="Acts as" { span {
-                        (foreign_text(&key.terms.label))
-                        @if key.terms.user_id.is_none() { " " span.tag { "service" } }
-                    } }
-                }
-                td data-label="Opens" { @match &key.terms.endpoint { Some(name) => code { "/mcp/" (name) }, None => "Everything" } }
-                td data-label="Last used" { (moment(*last_used_at)) }
-                td data-label="Expires" { @if key.expires_at <= now_ms() { span.tag.bad { "Expired" } } @else { (moment(key.expires_at)) } }
-                (revoke_cell(viewer, "/console/keys/revoke", id, &format!("the key {id} {}", key.terms.name)))
-            }
-        }
-    };
-    match owners {
-        ShowOwners::Yes => table(&["Key", "Acts as", "Opens", "Last used", "Expires"], rows),
-        ShowOwners::No => table(&["Key", "Opens", "Last used", "Expires"], rows),
+fn key_table(viewer: &Viewer, query: &PageQuery, keys: &mut [StoredKey], owners: ShowOwners) -> Markup {
+    let mut columns: Vec<Column<StoredKey>> = vec![
+        Column::Text("Key", |stored| &stored.key.terms.name),
+        Column::Unsorted("Opens"),
+        Column::Time("Last used", |stored| stored.last_used_at),
+        Column::Time("Expires", |stored| stored.key.expires_at),
+        Column::Unsorted(""),
+    ];
+    if owners == ShowOwners::Yes {
+        columns.insert(1, Column::Text("Acts as", |stored| &stored.key.terms.label));
     }
+    let prefix = if owners == ShowOwners::Yes { "keys_" } else { "own_" };
+    DataTable::new(query, prefix, columns).show(keys, |StoredKey { id, key, last_used_at }| {
+        html! {
+            td {
+                @if !key.terms.name.is_empty() { strong { (foreign_text(&key.terms.name)) } }
+                p.quiet.small { code { (id) } }
+            }
+            @if owners == ShowOwners::Yes {
+                td data-label="Acts as" { span {
+                    (foreign_text(&key.terms.label))
+                    @if key.terms.user_id.is_none() { " " span.tag { "service" } }
+                } }
+            }
+            td data-label="Opens" { @match &key.terms.endpoint { Some(name) => code { "/mcp/" (name) }, None => "Everything" } }
+            td data-label="Last used" { (moment(*last_used_at)) }
+            td data-label="Expires" { @if key.expires_at <= now_ms() { span.tag.bad { "Expired" } } @else { (moment(key.expires_at)) } }
+            (revoke_cell(viewer, "/console/keys/revoke", id, &format!("the key {id} {}", key.terms.name)))
+        }
+    })
 }
 
-async fn admin_panels(viewer: &Viewer, query: &FormParams) -> Result<Markup, Diverted> {
+async fn admin_panels(viewer: &Viewer, query: &PageQuery) -> Result<Markup, Diverted> {
     // Every row is unsealed, which would hold up the worker's calls.
     offload::leave_worker().await;
-    let search = query.only("q").unwrap_or_default().trim().to_lowercase();
-    let is_found = |texts: &[&String]| texts.iter().any(|text| text.to_lowercase().contains(&search));
+    let words = query.search();
     let mut keys = keys::list(&viewer.accounts.store, None).await.or_unavailable(&viewer.site)?;
     keys.retain(|StoredKey { id, key, .. }| {
-        is_found(&[id, &key.terms.name, &key.terms.label, &key.terms.sub])
+        words.are_all_in(&[id, &key.terms.name, &key.terms.label, &key.terms.sub])
     });
     let mut users = users::list(&viewer.accounts.store).await.or_unavailable(&viewer.site)?;
-    users.retain(|user| is_found(&[&user.label, &user.sub]));
+    users.retain(|user| words.are_all_in(&[&user.label, &user.sub]));
 
     let nothing = |title, advice| {
-        if search.is_empty() {
+        if words.is_empty() {
             empty_state(title, advice)
         } else {
             empty_state("Nothing matches", html! { "Try fewer letters." })
         }
     };
-    let (shown_keys, key_pager) = page_of(&keys, query, "keys");
     let all_keys = if keys.is_empty() {
         nothing(
             "There are no keys",
             html! { "Make one for a service with " code { "trunkline key new" } "." },
         )
     } else {
-        html! { (key_table(viewer, shown_keys, ShowOwners::Yes)) (key_pager) }
+        key_table(viewer, query, &mut keys, ShowOwners::Yes)
     };
-    let (shown_users, user_pager) = page_of(&users, query, "users");
     let all_users = if users.is_empty() {
         nothing(
             "Nobody is signed in",
             html! { "People show here once they sign in through " code { "auth.login" } "." },
         )
     } else {
-        html! { (user_table(viewer, shown_users)) (user_pager) }
+        user_table(viewer, query, &mut users)
     };
     Ok(html! {
         form.search role="search" action=(viewer.site.link(KEYS.path)) {
-            input type="search" name="q" value=[query.only("q")] aria-label="Search all keys and users" placeholder="Search all keys and users";
+            (query.search_field("Search all keys and users"))
             button { "Search" }
         }
         (panel("All keys", "Everyone's personal keys, and those of services.", all_keys))
@@ -230,20 +235,24 @@ async fn admin_panels(viewer: &Viewer, query: &FormParams) -> Result<Markup, Div
     })
 }
 
-fn user_table(viewer: &Viewer, users: &[UserSummary]) -> Markup {
-    let rows = html! {
-        @for user in users {
-            tr {
-                td {
-                    strong { (foreign_text(&user.label)) }
-                    @if user.sub != user.label { p.quiet.small { code { (foreign_text(&user.sub)) } } }
-                }
-                td data-label="Clients" { (user.client_count) }
-                td data-label="Keys" { (user.key_count) }
-                td data-label="Last checked" { (moment(user.checked_at)) }
-                (revoke_cell(viewer, "/console/users/revoke", &user.id, &user.label))
+fn user_table(viewer: &Viewer, query: &PageQuery, users: &mut [UserSummary]) -> Markup {
+    let columns: Vec<Column<UserSummary>> = vec![
+        Column::Text("User", |user| &user.label),
+        Column::Number("Clients", |user| user.client_count),
+        Column::Number("Keys", |user| user.key_count),
+        Column::Time("Last checked", |user| user.checked_at),
+        Column::Unsorted(""),
+    ];
+    DataTable::new(query, "users_", columns).show(users, |user| {
+        html! {
+            td {
+                strong { (foreign_text(&user.label)) }
+                @if user.sub != user.label { p.quiet.small { code { (foreign_text(&user.sub)) } } }
             }
+            td.number data-label="Clients" { (user.client_count) }
+            td.number data-label="Keys" { (user.key_count) }
+            td data-label="Last checked" { (moment(user.checked_at)) }
+            (revoke_cell(viewer, "/console/users/revoke", &user.id, &user.label))
         }
-    };
-    table(&["User", "Clients", "Keys", "Last checked"], rows)
+    })
 }

@@ -1,10 +1,11 @@
-//! `/console`: the gateway's address, and the settings to paste into each client.
+//! `/console`: what waits for the viewer, the gateway's address, and the settings to paste into each client.
 
-use axum::response::Response;
 use http::StatusCode;
 use maud::html;
 use serde_json::{Value, json};
 
+use super::at_a_glance::{traffic, waiting_panel};
+use super::error::ConsoleResult;
 use super::frame::{OVERVIEW, panel};
 use super::viewer::Viewer;
 use crate::doors::pages::widgets::snippet;
@@ -17,7 +18,7 @@ struct ClientSetup {
     text: String,
 }
 
-pub async fn show(viewer: Viewer) -> Response {
+pub async fn show(viewer: Viewer) -> ConsoleResult {
     let settings = viewer.site.settings();
     let url = format!("{}/mcp", viewer.site.visited_url());
     let auth = settings.auth_config();
@@ -50,10 +51,12 @@ pub async fn show(viewer: Viewer) -> Response {
         }
     };
     let content = html! {
+        (waiting_panel(&viewer).await?)
+        @if viewer.is_admin { (traffic(&viewer).await?) }
         (panel("Address", summary, addresses))
         (panel("Add it to your client", "Pick yours, and paste its settings.", setups))
     };
-    OVERVIEW.show(&viewer, StatusCode::OK, content)
+    Ok(OVERVIEW.show(&viewer, StatusCode::OK, content))
 }
 
 fn client_setups(url: &str, needs_header: bool) -> [ClientSetup; 6] {

@@ -3,7 +3,7 @@
 use axum::Router;
 use axum::routing::{get, post};
 
-use super::{accounts, connections, keys, overview, sign_in};
+use super::{accounts, approvals, calls, connections, keys, overview, sign_in, tools, upstreams, usage};
 use crate::doors::state::DoorState;
 
 pub fn is_console_path(path: &str) -> bool {
@@ -16,6 +16,16 @@ pub fn routes() -> Router<DoorState> {
         .route("/console/", get(overview::show))
         .route("/console/sign-in", get(sign_in::by_link).head(async || ()))
         .route("/console/sign-out", post(sign_in::sign_out))
+        .route("/console/tools", get(tools::list::show))
+        .route("/console/tools/{name}", get(tools::page::show).post(tools::page::submit))
+        .route("/console/approvals", get(approvals::list::show))
+        .route("/console/approvals/{id}", get(approvals::page::show).post(approvals::page::act))
+        .route("/console/calls", get(calls::list::show))
+        .route("/console/calls.csv", get(calls::export::download))
+        .route("/console/calls/{id}", get(calls::page::show))
+        .route("/console/usage", get(usage::page::show))
+        .route("/console/usage.csv", get(usage::page::download))
+        .route("/console/upstreams", get(upstreams::show))
         .route("/console/connections", get(connections::show))
         .route("/console/connections/{name}", get(accounts::show))
         .route("/console/connections/{name}/connect", post(accounts::connect))

@@ -12,6 +12,7 @@ use crate::auth::accounts::{Accounts, users};
 use crate::auth::login::FormParams;
 use crate::auth::login::flow::FlowPurpose;
 use crate::call::Caller;
+use crate::call_log::{Dimension, Key};
 use crate::doors::oauth::start_flow;
 use crate::doors::pages::{CookieChanges, Notice, SESSION_COOKIE, Site, read_form, redirect};
 use crate::doors::state::DoorState;
@@ -43,7 +44,7 @@ impl Viewer {
         self.caller.label()
     }
 
-    /// Whose connections they manage. With no `auth`, every client is `anonymous`, whoever has opened the console.
+    /// Whom their calls and connections belong to. With no `auth`, every client is `anonymous`, whoever has opened the console.
     pub fn account_holder(&self) -> Arc<Caller> {
         if self.site.settings().auth_config().is_some() {
             self.caller.clone()
@@ -61,6 +62,23 @@ impl Viewer {
                 self.site.snapshot.runtime.sealer.as_ref().map(|sealer| sealer.opaque_name(b"console form"))
             }
         }
+    }
+
+    pub fn require_csrf_token(&self, sent: Option<&str>) -> Result<(), Diverted> {
+        if self.csrf_token().zip(sent).is_some_and(|(expected, sent)| are_equal_secrets(&expected, sent)) {
+            return Ok(());
+        }
+        Err(self
+            .forbidden("The form is out of date, so nothing was changed. Reload the page, and try again."))
+    }
+
+    pub fn require_admin(&self) -> Result<(), Diverted> {
+        if self.is_admin { Ok(()) } else { Err(self.forbidden("This is for the gateway's admins.")) }
+    }
+
+    /// Whose calls they may see. `None` for an admin, who sees everyone's.
+    pub fn only_visible_user(&self) -> Option<Key> {
+        (!self.is_admin).then(|| Dimension::User.key(&self.account_holder().id))
     }
 
     pub fn forbidden(&self, advice: &str) -> Diverted {
@@ -172,17 +190,8 @@ impl FromRequest<DoorState> for ConsoleForm {
     async fn from_request(request: Request, doors: &DoorState) -> Result<ConsoleForm, Diverted> {
         let (mut head, body) = request.into_parts();
         let viewer = Viewer::from_request_parts(&mut head, doors).await?;
-        let is_genuine = |fields: &FormParams| {
-            viewer
-                .csrf_token()
-                .zip(fields.only("csrf"))
-                .is_some_and(|(expected, sent)| are_equal_secrets(&expected, sent))
-        };
-        match read_form(&viewer.site, body).await.filter(is_genuine) {
-            Some(fields) => Ok(ConsoleForm { viewer, fields }),
-            None => Err(viewer.forbidden(
-                "The form is out of date, so nothing was changed. Reload the page, and try again.",
-            )),
-        }
+        let fields = read_form(&viewer.site, body).await.unwrap_or_else(|| FormParams::parse(b""));
+        viewer.require_csrf_token(fields.only("csrf"))?;
+        Ok(ConsoleForm { viewer, fields })
     }
 }

@@ -11,7 +11,7 @@ use maud::{DOCTYPE, Markup, html};
 use super::assets::ASSETS_PATH;
 use super::site::Site;
 
-const SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; base-uri 'none'; frame-ancestors 'none'";
+const SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; base-uri 'none'; frame-ancestors 'none'";
 
 /// Where a page's forms may lead.
 #[derive(Clone, Copy, PartialEq)]

@@ -6,6 +6,9 @@ use url::{Position, Url};
 use crate::auth::accounts::{ClientIdentity, ClientSource};
 use crate::config::is_loopback_redirect;
 use crate::telemetry::{escape_invisible, now_ms, time_at_ms, timestamp};
+use crate::wire::json::{Json, Shallow};
+
+const MAX_BLOCK_LEN: usize = 256 << 10;
 
 /// A name that someone else chose. It can't hide characters, or turn the text around it.
 pub fn foreign_text(text: &str) -> Markup {
@@ -49,6 +52,49 @@ pub fn snippet(text: &str) -> Markup {
             button.copy.compact type="button" aria-live="polite" hidden { "Copy" }
         }
     }
+}
+
+/// Text from elsewhere, with its line breaks. Only the start of a very long one is shown.
+pub fn text_block(text: &str) -> Markup {
+    let shown = &text[..text.floor_char_boundary(MAX_BLOCK_LEN)];
+    html! {
+        (whole_text_block(shown))
+        @if shown.len() < text.len() { p.quiet.small { "This is the first " (shown.len() >> 10) " KiB of " (text.len() >> 10) "." } }
+    }
+}
+
+fn whole_text_block(text: &str) -> Markup {
+    // It may scroll, which a keyboard can do only once it has the focus.
+    html! { pre.block tabindex=[(text.len() > 400 || text.lines().nth(15).is_some()).then_some(0)] { code { (escape_invisible(text)) } } }
+}
+
+pub fn json_block(json: &Json) -> Markup {
+    if json.bytes().len() > MAX_BLOCK_LEN {
+        text_block(json.text())
+    } else {
+        text_block(&readable_json(json))
+    }
+}
+
+/// For what someone must see all of, before they agree to it. No part is cut, or scrolled out of sight.
+pub fn whole_json_block(json: &Json) -> Markup {
+    html! { pre.block.whole { code { (escape_invisible(&readable_json(json))) } } }
+}
+
+/// Indented, with every number as it was written.
+pub fn readable_json(json: &Json) -> String {
+    let mut text = Vec::new();
+    match Shallow::new(json.clone()) {
+        Ok(shallow) => shallow.write_readable(&mut text),
+        Err(_) => text.extend(json.bytes()),
+    }
+    String::from_utf8_lossy(&text).into()
+}
+
+/// A time to the second, in UTC. The script shows it in the reader's own zone.
+pub fn clock_time(unix_ms: i64) -> Markup {
+    let exact = timestamp(time_at_ms(unix_ms));
+    html! { time.clock datetime=(exact) title=(exact) { (exact.get(..19).unwrap_or_default().replace('T', " ")) " UTC" } }
 }
 
 pub fn tags(names: &[String]) -> Markup {

@@ -128,6 +128,7 @@ fn report(outcome: Result<Vec<&'static str>, ConfigError>, admin: &AdminState) {
         time: timestamp(SystemTime::now()),
         ok: outcome.is_ok(),
         error: outcome.as_ref().err().map(|error| secrets::mask(&error.to_string()).into_owned()),
+        faulty_file: outcome.as_ref().err().and_then(|error| Some(error.place.as_ref()?.file.clone())),
         needs_restart: outcome.unwrap_or_default(),
     })));
 }
