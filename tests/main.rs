@@ -7,6 +7,7 @@ mod cli;
 mod config;
 mod conformance;
 mod connections;
+mod console;
 mod core;
 mod discovery;
 mod docs;

@@ -8,12 +8,13 @@ pub fn click(browser: &Browser, text: &str) {
     browser.step(json!({"op": "click", "selector": format!(":is(a, button):text-is({text:?})")}));
 }
 
-/// Checks the page wide and narrow, light and dark, and leaves a screenshot of each.
+/// Checks the page's width and accessibility, wide and narrow, light and dark, and leaves a screenshot of each.
 pub fn look_at(browser: &Browser, name: &str) {
     for (width, scheme) in [(1280, "light"), (1280, "dark"), (375, "dark"), (375, "light")] {
         let view = browser.view(&format!("{name}-{width}-{scheme}"), width, scheme);
         assert_eq!(view["dark"], scheme == "dark");
         assert!(view["width"].as_u64().unwrap() <= width.into(), "{name} is {} wide", view["width"]);
+        assert_eq!(browser.step(json!({"op": "axe"})), json!([]), "{name}, {width} wide and {scheme}");
     }
 }
 

@@ -250,7 +250,7 @@ impl Company {
     }
 }
 
-pub const TABLES: [&str; 11] = [
+pub const TABLES: [&str; 18] = [
     "trunkline",
     "secrets",
     "connections",
@@ -262,4 +262,11 @@ pub const TABLES: [&str; 11] = [
     "sessions",
     "finished_flows",
     "changes",
+    "calls",
+    "call_names",
+    "call_usage",
+    "call_writers",
+    "approvals",
+    "approval_arguments",
+    "approvers",
 ];

@@ -31,6 +31,8 @@ type Hook = Arc<dyn Fn(&Request, &mut Responder) -> bool + Send + Sync>;
 pub struct ProviderState {
     /// Each user's claims, beside `sub`. One who is not here is disabled.
     pub users: HashMap<String, Value>,
+    /// Whom it signs in without an `x-user` header.
+    pub user_of_real_browsers: String,
     pub gives_no_refresh_token: bool,
     /// Laid over every ID token's claims, and over every userinfo.
     pub id_token_changes: Value,
@@ -227,7 +229,11 @@ impl Logic {
     }
 
     fn authorize(&self, state: &mut ProviderState, request: &Request) -> Answer {
-        let (params, user) = (params_of(&request.target), request.header("x-user"));
+        let params = params_of(&request.target);
+        let user = &match request.header("x-user") {
+            "" => state.user_of_real_browsers.clone(),
+            named => named.into(),
+        };
         let is_refused = params.contains_key("resource")
             || (self.shape == Shape::Google && get(&params, "scope").contains("offline_access"))
             || (self.shape == Shape::EntraId && get(&params, "prompt") == "consent");

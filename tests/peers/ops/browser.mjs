@@ -1,6 +1,8 @@
 // Drives one page in `browser.mjs CHROMIUM`. Reads a JSON step a line, and answers `{result}` or `{error}`.
-/* global document, getComputedStyle */
+/* global document, getComputedStyle, window */
+import { readFile } from 'node:fs/promises';
 import { createInterface } from 'node:readline';
+import axe from 'axe-core';
 import { chromium } from 'playwright-core';
 
 const browser = await chromium.launch({
@@ -21,6 +23,21 @@ page.on('dialog', (dialog) => {
   dialog.dismiss();
 });
 
+let download;
+page.on('download', (started) => (download = started));
+
+// Presses Tab until the element has the focus, which must then be visible.
+async function tabTo(element) {
+  const hasFocus = () => element.evaluate((it) => it === document.activeElement);
+  for (let presses = 0; !(await hasFocus()); presses++) {
+    if (presses === 200) throw new Error(`Tab never reaches ${element}`);
+    await page.keyboard.press('Tab');
+  }
+  if (await element.evaluate((it) => getComputedStyle(it).outlineStyle === 'none')) {
+    throw new Error(`${element} doesn't show that it has the focus`);
+  }
+}
+
 const operations = {
   open: async ({ url }) => (await page.goto(url)).status(),
   texts: ({ selector }) => page.locator(selector).filter({ visible: true }).allInnerTexts(),
@@ -28,6 +45,38 @@ const operations = {
   fill: ({ selector, text }) => page.fill(selector, text),
   click: ({ selector }) => page.click(selector),
   seen: () => seen,
+  downloaded: async () => readFile(await download.path(), 'utf8'),
+
+  // Follows a link or presses a button, and waits for the page or the file that it leads to.
+  async choose({ name, by_keyboard }) {
+    const named = { name: new RegExp(`^${name}\\b`) };
+    const element = page.getByRole('link', named).or(page.getByRole('button', named)).first();
+    if (by_keyboard) await tabTo(element);
+    const arrival = Promise.any([page.waitForEvent('load'), page.waitForEvent('download')]);
+    await Promise.all([arrival, by_keyboard ? page.keyboard.press('Enter') : element.click()]);
+  },
+
+  async enter({ selector, text, by_keyboard }) {
+    const field = page.locator(selector);
+    if (by_keyboard) return tabTo(field).then(() => page.keyboard.type(text));
+    const isChoice = await field.evaluate((it) => it.tagName === 'SELECT');
+    await (isChoice ? field.selectOption({ label: text }) : field.fill(text));
+  },
+
+  async attach({ selector, path, by_keyboard }) {
+    const field = page.locator(selector);
+    const chooser = page.waitForEvent('filechooser');
+    await (by_keyboard ? tabTo(field).then(() => page.keyboard.press('Space')) : field.click());
+    await (await chooser).setFiles(path);
+  },
+
+  // The serious and critical faults that axe-core finds.
+  async axe() {
+    if (await page.evaluate(() => !window.axe)) await page.evaluate(axe.source);
+    const { violations } = await page.evaluate(() => window.axe.run({ preload: false, resultTypes: ['violations'] }));
+    const faults = violations.filter(({ impact }) => ['serious', 'critical'].includes(impact));
+    return faults.flatMap(({ id, nodes }) => nodes.map((node) => `${id}: ${node.html} ${node.failureSummary}`));
+  },
 
   async view({ width, scheme, screenshot }) {
     await page.setViewportSize({ width, height: 600 });
