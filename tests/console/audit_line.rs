@@ -15,7 +15,7 @@ fn a_line_names_the_person_their_team_their_client_and_the_rule() {
     assert_eq!(line["caller"], caller);
     assert_eq!(
         ["team", "client", "address", "rule_name"].map(|name| text(&line[name])),
-        ["eng", "test-client", "127.0.0.1", "everyone"]
+        ["eng", "Test client", "127.0.0.1", "everyone"]
     );
     eventually("the file to have the same line", || parse(&company.setup.read("audit.jsonl")) == line);
     let labels = [("team", "eng"), ("upstream", "a"), ("outcome", "ok")];

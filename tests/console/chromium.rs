@@ -71,7 +71,7 @@ fn a_user_does_each_pages_work(input: Input) {
     ann.inspects("user-connections");
     ann.choose("Revoke Editor");
     company.wait_status(&token, 401);
-    ann.choose("Connect wiki");
+    ann.choose("Set up wiki");
     ann.enter("token", "secret-of-ann");
     ann.choose("Save");
     assert_eq!(company.row_count("connections"), 1);
@@ -145,7 +145,11 @@ fn an_admin_does_each_pages_work(input: Input) {
     admin.choose("Filter");
     assert_eq!(admin.browser.texts("td code"), ["a__echo", "a__payroll"]);
     admin.choose("Download CSV");
-    assert_eq!(text(&admin.browser.step(json!({"op": "downloaded"}))).matches("bob@example.com").count(), 2);
+    let file = text(&admin.browser.step(json!({"op": "downloaded"})));
+    assert_eq!(
+        file.lines().map(|row| row.contains("bob@example.com")).collect::<Vec<_>>(),
+        [false, true, true]
+    );
 
     admin.choose("Usage");
     admin.inspects("admin-usage");

@@ -35,6 +35,10 @@ pub fn plan(database: Database, changes: Value) -> Company {
         "endpoints": {"search": {"discovery": "search"}},
     });
     merge(&mut config, &changes);
+    // A null would be lost in the merge, and `Company` needs this one.
+    if let Some(url) = changes.get("public_url") {
+        config["public_url"] = url.clone();
+    }
     let company = Company::plan(database, Shape::Standard, config);
     for (user, group) in [("fay", "finance"), ("finn", "finance"), ("root", "platform")] {
         company.provider.set_user(user, json!({"groups": [group]}));

@@ -53,7 +53,7 @@ fn what_a_caller_or_an_upstream_wrote_stays_text_in_pages_and_files() {
     company.server.define(json!({"name": "odd", "description": MARKUP, "inputSchema": schema}), |call| {
         call.text(MARKUP)
     });
-    company.provider.set_user("eve", json!({"email": MARKUP, "groups": [MARKUP]}));
+    company.provider.state().users.insert("eve".into(), json!({"email": MARKUP, "groups": [MARKUP]}));
     let company = company.started();
     let (eve, admin) = (token_of(&company, "eve"), company.browser("root"));
     let request = ask(&company, &eve, &json!({"amount": 900, MARKUP: MARKUP}).to_string());
@@ -63,7 +63,7 @@ fn what_a_caller_or_an_upstream_wrote_stays_text_in_pages_and_files() {
     client.call("a__fail", json!({"text": MARKUP}));
     let failed = format!("/console/calls/{}", text(&logged(&company, &[], 3)[0]["id"]));
 
-    let lists = ["tools", "tools/a__odd", "approvals", "calls", "usage", "usage?by=user", "keys"];
+    let lists = ["tools", "tools/a__odd", "approvals?show=all", "calls", "usage", "usage?by=user", "keys"];
     for address in lists.map(|path| format!("/console/{path}")).into_iter().chain([request, failed]) {
         assert_lacks(&page_with(&admin, &address, "=&lt;img src=x").text, "<img src=x");
     }

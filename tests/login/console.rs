@@ -69,8 +69,8 @@ fn a_user_has_fifty_keys_at_most(database: Database) {
     let admin = company.browser("root");
     assert_has(&admin.open("/console/keys").text, "1 to 25 of 50");
     assert_has(
-        &admin.open("/console/keys?q=ANN&keys=9").text,
-        r#"26 to 50 of 50</span><a class="button compact" href="?q=ANN&amp;keys=1">"#,
+        &admin.open("/console/keys?q=ANN&keys_page=9").text,
+        r#"26 to 50 of 50</span><a class="button compact" href="?q=ANN&amp;keys_page=1">"#,
     );
     assert_has(&admin.open("/console/keys?q=nobody").text, "Nothing matches");
 }

@@ -44,7 +44,6 @@ pub async fn start() -> io::Result<DemoUrls> {
         .route("/weather-server/stop", post(stop))
         .route("/weather-server/start", post(restart))
         .nest_service("/notes/mcp", mcp(Notes::default()))
-        .nest_service("/journal/mcp", mcp(Notes::default()))
         .nest_service("/billing/mcp", mcp(Billing::default()));
     serve(backend, routes.with_state(switch));
     Ok(DemoUrls { weather: format!("http://{address}"), backend: format!("http://{backend_address}") })

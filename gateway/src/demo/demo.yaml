@@ -47,8 +47,3 @@ upstreams:
     url: BACKEND/billing/mcp
     tools:
       "*": {category: Billing}
-  journal:
-    url: BACKEND/journal/mcp
-    user_secrets:
-      key: {description: "Your key for the journal. In the demo, any text will do"}
-    headers: {Authorization: "Bearer {{ secrets.key }}"}

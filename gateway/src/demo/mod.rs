@@ -98,7 +98,7 @@ impl Demo {
         let settings = json!({"mcpServers": {"trunkline": {"type": "http", "url": format!("{url}/mcp"), "headers": {"Authorization": format!("Bearer {token}")}}}});
         format!(
             "
-trunkline is serving four MCP servers and a REST backend at {url}/mcp
+trunkline is serving three MCP servers and a REST backend at {url}/mcp
 Its status page is at {admin_url}/
 
 Open the console as an admin and finance lead. A refund waits there for your approval:

@@ -82,15 +82,18 @@ impl SignInService {
         let is_callback =
             request.uri().path().starts_with("/oauth/") && request.uri().path().ends_with("/callback");
         let is_action = !matches!(*request.method(), Method::GET | Method::HEAD) && !is_callback;
+        // CORS would keep the page from such a script, but a proxy in front may allow every origin.
+        let is_read_by_script = console::is_console_path(request.uri().path())
+            && headers.get("sec-fetch-mode").is_none_or(|mode| mode != "navigate");
         let is_foreign = headers.contains_key(ORIGIN)
             && !guard::is_own_origin(snapshot.config(), self.doors.address, headers);
         let router = match route {
             SignInRoute::Endpoint => &self.endpoints,
-            SignInRoute::Page if is_action && is_foreign => {
+            SignInRoute::Page if is_foreign && (is_action || is_read_by_script) => {
                 let notice = Notice::new(
                     StatusCode::FORBIDDEN,
                     "That is not allowed",
-                    "The form came from another site, so nothing was changed.",
+                    "The request came from another site, so nothing was changed.",
                 );
                 return notice.show(&Site::new(&self.doors, snapshot, headers.clone()));
             }

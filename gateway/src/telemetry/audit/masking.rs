@@ -115,17 +115,34 @@ impl ArgumentMask {
         }
     }
 
-    /// Lists are passed through, so `items.price` covers the price of each item. A key may itself hold dots. Case is
-    /// ignored, as some backends' parsers ignore it.
     fn covers(&self, keys: &[Option<Cow<'_, str>>]) -> bool {
-        self.0.iter().any(|path| {
-            let mut segments = keys.iter().flatten().flat_map(|key| key.split('.'));
-            let is_next = |wanted: &String| {
-                segments.next().is_some_and(|it| wanted == "*" || wanted.eq_ignore_ascii_case(it))
-            };
-            path.iter().all(is_next)
-        })
+        self.0.iter().any(|path| path_covers(path, keys))
     }
+}
+
+/// A path may leave a list out or step into it, so `items.price`, `items.*.price` and `items.0.price` all cover the price
+/// of each item. A key may itself hold dots. Case is ignored, as some backends' parsers ignore it.
+fn path_covers(path: &[String], keys: &[Option<Cow<'_, str>>]) -> bool {
+    // For each way to read the path so far, the part of it that is left.
+    let mut remainders = vec![path];
+    for key in keys {
+        let Some(key) = key else {
+            let is_item = |step: &String| step == "*" || step.parse::<usize>().is_ok();
+            let inside =
+                remainders.iter().filter_map(|rest| rest.split_first().filter(|(step, _)| is_item(step)));
+            let inside: Vec<_> = inside.map(|(_, rest)| rest).collect();
+            remainders.extend(inside);
+            remainders.sort_by_key(|rest| rest.len());
+            remainders.dedup();
+            continue;
+        };
+        for segment in key.split('.') {
+            remainders.retain_mut(|rest| {
+                rest.split_off_first().is_none_or(|step| step == "*" || step.eq_ignore_ascii_case(segment))
+            });
+        }
+    }
+    remainders.iter().any(|rest| rest.is_empty())
 }
 
 #[cfg(test)]
@@ -150,6 +167,8 @@ mod tests {
                 r#"{"items":[{"price":1},{"price":2,"n":3}]}"#,
                 r#"{"items":[{"price":"***"},{"price":"***","n":3}]}"#,
             ),
+            ("a.*.b", r#"{"a":[{"b":1,"c":2}]}"#, r#"{"a":[{"b":"***","c":2}]}"#),
+            ("a.0.b", r#"{"a":[{"b":1},[{"b":2}]]}"#, r#"{"a":[{"b":"***"},[{"b":"***"}]]}"#),
             ("*.ssn", r#"{"a":{"ssn":"1"},"ssn":"2"}"#, r#"{"a":{"ssn":"***"},"ssn":"2"}"#),
             ("a.b", r#"{"a.b":true,"a":{"c":{"b":1}}}"#, r#"{"a.b":"***","a":{"c":{"b":1}}}"#),
             (
