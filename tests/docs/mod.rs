@@ -1,5 +1,6 @@
 //! The manual is true: its configs load, its commands parse, its links lead somewhere, and its quick start runs.
 
+mod approvals_and_audit;
 mod isolation;
 mod quick_start;
 mod reference;
