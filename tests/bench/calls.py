@@ -94,8 +94,7 @@ def guarded(name: str, plan: Plan, condition: str) -> list[Row]:
         )
         rounds, bare_rounds, baseline = interleave(plan, ours, bare, plain)
         # A dropped line would be CPU time saved.
-        metrics = gateway.get(gateway.second_port, "/metrics")
-        dropped = float(metrics.partition("\ntrunkline_audit_dropped_total ")[2].split()[0])
+        dropped = gateway.metric("trunkline_audit_dropped_total")
     return [
         call_row(name, rounds, baseline, plan.target(2.0)),
         ratio_row(

@@ -6,8 +6,11 @@ import calls
 import credentials
 import discovery
 import footprint
+import log_cost
+import log_pages
 from calls import Calls
 from client import Era
+from databases import KINDS
 from faults import fault_suite
 from neighbours import beside_hogs
 from peers import Peer, fastmcp, mcp_proxy
@@ -37,6 +40,22 @@ CASES = [
     Case("10k-tools-and-callers", calls.crowded),
     Case("10k-signed-in-users", credentials.issued, has_size=False),
     Case("10k-connected-users", credentials.stored, has_size=False),
+    *(
+        Case(
+            f"call-log-{mix}-{kind}",
+            partial(log_cost.cpu, kind=kind, is_mixed=mix == "mixed"),
+            in_smoke=(mix, kind) == ("mixed", "sqlite"),
+            in_full_run=False,
+            has_size=False,
+        )
+        for kind in KINDS
+        for mix in ("alike", "mixed")
+    ),
+    *(
+        Case(f"{name}-{kind}", partial(measure, kind=kind), in_full_run=False, has_size=False)
+        for name, measure in (("call-log-rate", log_cost.keeps_up), ("console-pages", log_pages.page_times))
+        for kind in KINDS
+    ),
     Case("list-1k-tools", discovery.list_cost),
     Case("search-10k-tools", discovery.search_cost),
     Case("start-up", footprint.start_up),

@@ -1,6 +1,6 @@
 -- wrk script: gives each request its own id, and checks each answer's status, id and content.
 -- Arguments: a file of requests to send in turn, each with the id FIRST_ID and ended by a zero byte,
--- and a file with the expected content.
+-- a file with the expected content, and how many requests to send a second, or 0 for no limit.
 local FIRST_ID = 1000000000
 
 -- wrk's own percentiles add made-up samples for each pause, so round trips are timed here.
@@ -27,12 +27,24 @@ local sent_at = {}
 -- Globals, so that `done` can read them from each thread. `round_trips` counts them by whole microseconds.
 right, wrong, first_wrong, round_trips = 0, 0, "", {}
 
+-- Keeps to a schedule, so that requests which are late catch up. wrk waits in whole milliseconds.
+local function pacer(rate)
+  local due
+  return function()
+    local now = now_us()
+    due = (due or now) + 1e6 / rate
+    return math.max(0, math.floor((due - now) / 1e3))
+  end
+end
+
 function init(args)
   for text in read(args[1]):gmatch("%Z+") do
     local first, last = text:find('"id":' .. FIRST_ID, 1, true)
     table.insert(requests, { text:sub(1, first - 1) .. '"id":', text:sub(last + 1) })
   end
   expected = read(args[2])
+  local rate = tonumber(args[3])
+  if rate > 0 then delay = pacer(rate) end
 end
 
 function request()

@@ -2,7 +2,7 @@
 
 import json
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -21,6 +21,10 @@ class Load:
     counter: Client
     connections: int
     cached: bool = False
+    # Calls a second. 0 is as many as the proxy takes.
+    rate: int = 0
+    # Waits for work that the proxy does after it has answered, so that its CPU time counts.
+    finish: Callable[[], None] | None = None
 
 
 @dataclass(frozen=True)
@@ -38,20 +42,23 @@ def interleave(plan: Plan, *loads: Load) -> list[list[Round]]:
     if not plan.smoke:
         for load in loads:
             _warm_up(load)
-    turns = [[_run_round(load, plan.seconds) for load in loads] for _ in range(plan.rounds)]
+    turns = [[run_round(load, plan.seconds) for load in loads] for _ in range(plan.rounds)]
     return [list(rounds) for rounds in zip(*turns, strict=True)]
 
 
 def _warm_up(load: Load) -> None:
     """Long enough to send each request once, so that every token has been seen."""
-    first = _run_round(load, 1)
+    first = run_round(load, 1)
     if first.answered < len(load.requests):
-        _run_round(load, min(60, 2 * len(load.requests) // first.answered))
+        run_round(load, min(60, 2 * len(load.requests) // first.answered))
 
 
-def _run_round(load: Load, seconds: int) -> Round:
+def run_round(load: Load, seconds: int) -> Round:
     count_before, cpu_before = _settled_count(load.counter), load.proxy.cpu_seconds()
     totals = _wrk(load, seconds)
+    if load.finish:
+        load.proxy.wait_until_idle()
+        load.finish()
     cpu, resident = load.proxy.cpu_seconds() - cpu_before, load.proxy.resident_mib()
     load.proxy.wait_until_idle()
     reached, answered = _settled_count(load.counter) - count_before, totals["right"]
@@ -80,7 +87,7 @@ def _wrk(load: Load, seconds: int) -> dict[str, int]:
         command = ["wrk", "--threads", "1", "--connections", str(load.connections)]
         command += ["--duration", f"{seconds}s", "--timeout", "20s"]
         command += ["--script", str(Path(__file__).with_name("check.lua"))]
-        command += [f"http://127.0.0.1:{load.proxy.port}", "--", str(requests), str(expected)]
+        command += [f"http://127.0.0.1:{load.proxy.port}", "--", str(requests), str(expected), str(load.rate)]
         wrk = subprocess.run(command, capture_output=True, text=True, timeout=seconds + 60, check=False)
     if wrk.returncode != 0:
         raise BenchError(f"wrk failed: {wrk.stdout}{wrk.stderr}")

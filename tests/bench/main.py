@@ -15,8 +15,11 @@ from pathlib import Path
 
 import chart
 from cases import CASES
-from plan import BenchError, Case, Plan, Skipped
+from plan import TARGET_LOG_CALLS, BenchError, Case, Plan, Skipped
 from report import Row, markdown, skipped_row
+
+# The fewest calls with which every page of the console has something to show.
+LEAST_LOG_CALLS = 2000
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -37,6 +40,12 @@ def parse_arguments() -> argparse.Namespace:
     add("--seconds", type=int, default=2, help="length of a round (default: 2)")
     add("--fault-seconds", type=int, default=30, help="length of each load of the fault suite (default: 30)")
     add(
+        "--log-calls",
+        type=int,
+        metavar="COUNT",
+        help="calls in the log for console-pages-* (default: 5000000)",
+    )
+    add(
         "--write", type=Path, metavar="STEM", help="also write the tables to STEM.md, and a chart to STEM.svg"
     )
     add("--smoke", action="store_true", help="only check that it works, with a debug build")
@@ -45,6 +54,10 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     if min(arguments.rounds, arguments.seconds, arguments.fault_seconds) < 1:
         parser.error("--rounds, --seconds and --fault-seconds must be at least 1")
+    if arguments.log_calls is None:
+        arguments.log_calls = LEAST_LOG_CALLS if arguments.smoke else TARGET_LOG_CALLS
+    if arguments.log_calls < LEAST_LOG_CALLS:
+        parser.error(f"--log-calls must be at least {LEAST_LOG_CALLS}")
     if arguments.mcp_proxy:
         arguments.peer.append("mcp-proxy")
     return arguments
@@ -53,7 +66,8 @@ def parse_arguments() -> argparse.Namespace:
 def is_chosen(case: Case, arguments: argparse.Namespace) -> bool:
     if case.name in arguments.case + arguments.peer:
         return True
-    return not arguments.case and not case.only_if_named and (case.in_smoke or not arguments.smoke)
+    by_default = case.in_smoke if arguments.smoke else case.in_full_run
+    return not arguments.case and not case.only_if_named and by_default
 
 
 def method(plan: Plan) -> str:
@@ -74,6 +88,7 @@ def main() -> int:
         rounds=1 if arguments.smoke else arguments.rounds,
         seconds=1 if arguments.smoke else arguments.seconds,
         fault_seconds=arguments.fault_seconds,
+        log_calls=arguments.log_calls,
         smoke=arguments.smoke,
     )
     # Unwind as on Ctrl-C, so that the servers are stopped.

@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from report import Row
 
 REPO = Path(__file__).resolve().parents[2]
+# How many calls the log holds where the target speaks of its pages.
+TARGET_LOG_CALLS = 5_000_000
 
 
 class BenchError(Exception):
@@ -27,6 +29,7 @@ class Plan:
     rounds: int
     seconds: int
     fault_seconds: int
+    log_calls: int
     smoke: bool
     times: int = 1
 
@@ -49,6 +52,7 @@ class Case:
     name: str
     measure: Callable[[str, Plan], Sequence["Row"]]
     in_smoke: bool = True
+    in_full_run: bool = True
     has_size: bool = True
     only_if_named: bool = False
 

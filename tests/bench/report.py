@@ -65,6 +65,18 @@ def figure_row(name: str, samples: Sequence[float], unit: str, most: float | Non
     return Row(FIGURE_HEADINGS, (name, f"{shown} {unit}", _at_most(value, most, unit)))
 
 
+def least_row(name: str, value: float, unit: str, least: float | None) -> Row:
+    target = "none" if least is None else f"at least {least:,.0f} {unit}: {_verdict(value >= least)}"
+    return Row(FIGURE_HEADINGS, (name, f"{value:,.0f} {unit}", target))
+
+
+def page_row(name: str, viewer: str, page: str, times_ms: Sequence[float], most: float | None) -> Row:
+    """The target is for the slowest load."""
+    middle, slowest = f"{median(times_ms):,.1f} ms", f"{max(times_ms):,.1f} ms"
+    cells = (page, viewer, middle, slowest, _at_most(max(times_ms), most, "ms"))
+    return Row((name, "viewer", "median", "slowest", "target"), cells)
+
+
 def neighbour_row(name: str, waits_ms: Sequence[float], most: float | None) -> Row:
     headings = ("case", "small calls, none failed", "most worker CPU during one", "target")
     return Row(

@@ -63,6 +63,13 @@ class Server:
             connection.request("GET", path)
             return connection.getresponse().read().decode()
 
+    def metric(self, name: str) -> float:
+        """The sum of trunkline's series with this name."""
+        text = self.get(self.second_port, "/metrics")
+        if f"# TYPE {name.removesuffix('_total')}" not in text:
+            raise BenchError(f"there is no metric {name}")
+        return sum(map(float, re.findall(rf"^{name}(?:{{.*}})? (\S+)$", text, re.MULTILINE)))
+
     def output(self) -> str:
         return (self.folder / "output.log").read_text()
 
@@ -78,9 +85,16 @@ def wait_until(what: str, condition: Callable[[], object], seconds: float = PATI
         time.sleep(0.01)
 
 
+def hand_over(folder: Path, user: int | None) -> None:
+    """Gives a folder and its files to the user who will run a server, if that is someone else."""
+    if user is not None:
+        for path in (folder, *folder.iterdir()):
+            os.chown(path, user, user)
+
+
 @contextmanager
 def running(
-    command: Sequence[str | Path], find_ports: FindPorts, files: dict[str, bytes]
+    command: Sequence[str | Path], find_ports: FindPorts, files: dict[str, bytes], user: int | None = None
 ) -> Iterator[Server]:
     """Runs a command until the block ends, in a new folder that holds `files`."""
     no_proxy = ",".join(filter(None, ["127.0.0.1", os.environ.get("NO_PROXY") or os.environ.get("no_proxy")]))
@@ -88,10 +102,18 @@ def running(
     with TemporaryDirectory() as folder:
         for name, content in files.items():
             Path(folder, name).write_bytes(content)
+        hand_over(Path(folder), user)
         log = Path(folder, "output.log")
         with log.open("wb") as output:
             process = subprocess.Popen(
-                command, cwd=folder, stdin=subprocess.DEVNULL, stdout=output, stderr=output, env=environment
+                command,
+                cwd=folder,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                env=environment,
+                user=user,
+                group=user,
             )
         try:
             deadline = time.monotonic() + PATIENCE_SECONDS
