@@ -4,7 +4,9 @@ use std::process::Command;
 
 use crate::support::*;
 
-const COMMANDS: [&str; 12] = [
+const COMMANDS: [&str; 14] = [
+    "calls",
+    "usage",
     "serve",
     "demo",
     "check",

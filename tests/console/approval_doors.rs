@@ -113,6 +113,10 @@ fn of_twenty_equal_calls_that_wait_one_runs(database: Database) {
     };
     let calls: Vec<_> = company.gateways.iter().cycle().take(20).map(begin).collect();
     approve(&company, "fay", &pending_request(&company));
+    assert_has(
+        &company.browser("fay").open(&pending_request(&company)).text,
+        "An equal call has already run",
+    );
     decide(&company.browser("fay"), &pending_request(&company), "Reject", "");
     let successes = calls.iter().filter(|call| call.finish().result()["isError"] != true).count();
     assert_eq!((successes, refunds(&company).len()), (1, 1));

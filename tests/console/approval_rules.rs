@@ -8,6 +8,7 @@ on_both_stores!(
     an_expired_request_runs_nothing,
     a_reloaded_deny_runs_nothing,
     while_the_store_is_down_nothing_runs,
+    a_job_outwaits_a_store_that_is_down,
 );
 
 fn a_changed_argument_or_another_caller_needs_a_new_approval(database: Database) {
@@ -100,8 +101,7 @@ fn while_the_store_is_down_nothing_runs(database: Database) {
 fn a_caller_who_is_revoked_while_waiting_runs_nothing() {
     let company = start_waiting(Database::Sqlite);
     let ann = token_of(&company, "ann");
-    let job = post(company.front.at("/v1/tools/a__refund"), LARGE).header("prefer", "respond-async");
-    assert_eq!(job.bearer_auth(&ann).fetch().status, 202);
+    start_job(&company, &ann);
     let address = pending_request(&company);
     company.run(&["revoke", "--sub", "ann"]).ok();
     company.wait_status(&ann, 401);
@@ -245,4 +245,117 @@ fn explain_names_the_approval_and_opens_no_request() {
     };
     assert_eq!([explain(LARGE), explain(r#"{"amount": 5}"#)], ["approve", "allow"]);
     assert_eq!(company.row_count("approvals"), 0);
+}
+
+fn start_job(company: &Company, token: &str) {
+    let job = post(format!("{}/v1/tools/a__refund", company.gateways[0].url), LARGE)
+        .header("prefer", "respond-async");
+    assert_eq!(job.bearer_auth(token).fetch().status, 202);
+}
+
+fn jwt_issuer(secret: &str) -> Value {
+    json!({"jwt": [{"issuer": ISSUER, "audience": AUDIENCE, "secret": secret, "leeway": "0s"}]})
+}
+
+#[test]
+fn a_job_outlasts_its_token_but_not_its_issuers_key() {
+    let mut company = start(Database::Sqlite, json!({"auth": jwt_issuer(SECRET)}));
+    for (secret, outcome) in [(SECRET, "ok"), ("another-secret-for-tests-that-is-long-enough", "denied")] {
+        let token = token_with(json!({"exp": now() + 3}));
+        start_job(&company, &token);
+        let address = pending_request(&company);
+        company.wait_status(&token, 401);
+        company.reconfigure(json!({"auth": jwt_issuer(secret), "instructions": outcome}));
+        approve(&company, "fay", &address);
+        logged(&company, &["--outcome", outcome], 1);
+    }
+    assert_eq!(refunds(&company).len(), 1);
+}
+
+#[test]
+fn a_job_outlasts_its_token_but_not_its_clients_sign_in() {
+    let company = start(Database::Sqlite, json!({"auth": {"login": {"token_ttl": "3s"}}}));
+    for outcome in ["ok", "denied"] {
+        let (app, tokens) = company.sign_in("ann");
+        start_job(&company, &tokens.access);
+        let address = pending_request(&company);
+        company.wait_status(&tokens.access, 401);
+        if outcome == "denied" {
+            app.revoke(&tokens.refresh);
+        }
+        approve(&company, "fay", &address);
+        logged(&company, &["--outcome", outcome], 1);
+    }
+    assert_eq!(refunds(&company).len(), 1);
+}
+
+fn a_job_outwaits_a_store_that_is_down(database: Database) {
+    let mut company = start(database, json!({}));
+    start_job(&company, &token_of(&company, "ann"));
+    let address = pending_request(&company);
+    company.set_store_down(true);
+    company.reconfigure(json!({"instructions": "A reload wakes the job."}));
+    company.set_store_down(false);
+    approve(&company, "fay", &address);
+    assert_eq!(logged(&company, &[], 1)[0]["outcome"], "ok");
+}
+
+#[test]
+fn an_approval_covers_forwarded_headers_and_outlasts_a_token() {
+    let forwarded = json!({"x-tenant": "x-tenant", "x-request-id": "x-request-id", "x-token": "x-token"});
+    let upstream = json!({"forward_headers": forwarded, "catalog": "shared"});
+    let company = start(Database::Sqlite, json!({"auth": jwt_issuer(SECRET), "upstreams": {"a": upstream}}));
+    let refund = |tenant: &str, varying: &str| {
+        let request = post(company.front.at("/v1/tools/a__refund"), LARGE).header("x-tenant", tenant);
+        let token = token_with(json!({"at_hash": varying, "origin_jti": varying}));
+        request.header("x-request-id", varying).header("x-token", varying).bearer_auth(token).fetch()
+    };
+    let address = text(&refund("sandbox", "of-the-first").json()["url"]);
+    let page = company.browser("fay").open(&address);
+    assert_has(&page.text, "x-tenant: <bdi>sandbox");
+    assert_lacks(&page.text, "of-the-first");
+    approve(&company, "fay", &address);
+    assert_eq!(
+        [refund("production", "of-the-first").status, refund("sandbox", "of-the-next").status],
+        [409, 200]
+    );
+}
+
+#[test]
+fn a_pending_request_follows_the_config() {
+    let mut company = start(Database::Sqlite, json!({}));
+    let ann = token_of(&company, "ann");
+    let stale = ask(&company, &ann, LARGE);
+    company
+        .reconfigure(json!({"upstreams": {"a": {"tools": {"refund": {"inject": {"account": "another"}}}}}}));
+    assert_ne!(ask(&company, &ann, LARGE), stale);
+
+    start_job(&company, &ann);
+    start_job(&company, &ann);
+    company.reconfigure(json!({"policy": policy([])}));
+    let ids = each(&logged(&company, &["--outcome", "ok"], 2), "id");
+    assert_ne!(ids[0], ids[1]);
+    eventually("the request to end", || {
+        company.sql("SELECT id FROM approvals WHERE status = 'pending'").is_empty()
+    });
+}
+
+#[test]
+fn the_page_of_deeply_nested_arguments_stays_small() {
+    let company = start(Database::Sqlite, json!({}));
+    let deep =
+        format!(r#"{{"amount":900,"x":{}{}1{}}}"#, "[".repeat(100), "1,".repeat(50_000), "]".repeat(100));
+    let page = company.browser("ann").open(&ask(&company, &token_of(&company, "ann"), &deep));
+    assert!((100_000..400_000).contains(&page.text.len()), "{}", page.text.len());
+}
+
+#[test]
+fn a_command_gives_the_address_of_the_running_gateways_console() {
+    let server = Mcp::new(MODERN);
+    let rules = "approvals: {wait: 0s}\npolicy: [{allow: '*'}, {approve: a__echo}]\n";
+    let gateway = Gateway::serve(format!("{rules}{}", upstream("a", &server.url, "")));
+    let address = format!("{}/console/approvals/", gateway.url);
+    eventually("the address to be known", || {
+        gateway.setup.run(&["call", "a__echo"]).exits(1).contains(&address)
+    });
 }

@@ -38,7 +38,7 @@ fn one_command_answers_each_of_the_three_questions(database: Database) {
     let teams = table(&["usage", "--by", "team"]);
     assert!(teams.lines().any(|line| line.starts_with("eng") && line.ends_with("a__payroll 3")), "{teams}");
     let failures = table(&["calls", "--sub", "bob@example.com", "--outcome", "error"]);
-    assert_has(&failures, "hidden from this user by the rule no-payroll-for-sales");
+    assert_has(&failures, "Hidden from this user by the rule no-payroll-for-sales");
     assert_has(&failures, "The quota is used up");
     assert_lacks(&failures, "\u{1b}");
 
@@ -175,4 +175,15 @@ fn the_log_can_be_turned_on_and_off_by_a_reload() {
         assert_eq!(admin.open("/console/calls").text.contains("The call log is off"), keep.is_null());
     }
     assert_eq!(each(&logged(&company, &[], 2), "tool"), ["a__payroll", "a__echo"]);
+}
+
+#[test]
+fn failed_sign_ins_cannot_fill_the_store() {
+    let company = start(Database::Sqlite, json!({"audit": {"path": "audit.jsonl"}}));
+    at_once(4, |_| (0..100).for_each(|_| assert_eq!(call(&company, "wrong", "a__echo", "{}").status, 401)));
+    company.gateways[0].signal(Signal::SIGTERM);
+    company.gateways[0].wait().ok();
+    let kept = parse(company.run(&["calls", "--json"]).ok()).as_array().unwrap().len();
+    assert!((60..200).contains(&kept), "{kept}");
+    assert_eq!(company.setup.read("audit.jsonl").lines().count(), 400);
 }

@@ -87,7 +87,11 @@ fn a_user_cannot_tell_a_hidden_tool_from_an_unknown_one() {
             assert_lacks(&page.text, hint);
         }
     }
-    assert_lacks(&bob.open("/console/calls?upstream=a").text, "a__payroll");
+    call(&company, &token_of(&company, "ann"), "a__payroll", "{}");
+    logged(&company, &[], 2);
+    for query in ["upstream=a", "tool=a__pay*"] {
+        assert_lacks(&bob.open(&format!("/console/calls?{query}")).text, "a__payroll");
+    }
     assert_eq!(bob.open("/console/tools/a__payroll").text, bob.open("/console/tools/a__nothing").text);
 }
 

@@ -331,6 +331,8 @@ fn several_replicas_on_sqlite_stop_the_install_with_the_fix() {
         ("auth: {login: {issuer: 'https://login.example.com', client_id: a}}", "auth.login"),
         ("auth:\n  issued_keys:\n", "auth.issued_keys"),
         ("auth: none\nconsole:\n", "console"),
+        ("auth: none\naudit: {keep: 30d}\n", "audit.keep"),
+        ("auth: none\npolicy: [{allow: '*'}, {approve: a}, {approve: b}]\n", "an approve rule"),
         ("auth: none\nconsole: {}\nstore:\n", "console"),
     ] {
         let refusal = template(&[&config(rest)]).exits(1);

@@ -59,7 +59,7 @@ cluster: {{secret: {SECRET}, redis: 'redis://{redis_address}'}}
 policy: [{{allow: '*'}}, {{deny: a__forbidden, when_args: 'true'}}]
 rate_limits: [{{tools: a__limited, limit: 1, window: 1h}}]
 hooks: [{{url: {rest}/hook, tools: a__hooked, stages: [call]}}]
-audit: {{path: audit.jsonl}}
+audit: {{path: audit.jsonl, team: caller.sub}}
 limits: {{max_request: 64KiB, drain: 1s}}
 endpoints: {{search: {{include: '*', discovery: search}}}}
 upstreams:

@@ -108,3 +108,10 @@ pub async fn revoke_linked_approver(store: &Store, name: &str) -> Result<usize, 
     store.commit_each(row_ids.iter().map(|row_id| rows::delete_approver(row_id)).collect()).await?;
     Ok(row_ids.len())
 }
+
+/// Ends a request whose call needs no approval any more.
+pub async fn close_needless(accounts: &Accounts, mut stored: StoredRequest) {
+    let change = rows::change_status(&accounts.store, &mut stored, Status::Replaced);
+    // If this fails, an equal call has closed it, or it will expire.
+    let _ = accounts.commit_change(vec![change], &stored.id).await;
+}

@@ -9,7 +9,7 @@ use super::rows::{self, MAX_OPEN, MAX_OPEN_PER_CALLER};
 use crate::auth::accounts::Accounts;
 use crate::auth::accounts::users::new_version;
 use crate::auth::login::OAuthError;
-use crate::call::{Code, Failure, Fault, Request, Subject, lasting_claims};
+use crate::call::{Code, Failure, Fault, Request, Subject};
 use crate::expr::Data;
 use crate::policy::Rule;
 use crate::snapshot::RuntimeConfig;
@@ -33,6 +33,10 @@ pub struct CallToApprove<'a> {
     pub final_arguments: &'a Json,
     /// `final_arguments` as expressions see them.
     pub arguments_variable: Json,
+    /// The caller's headers that go to the upstream, such as one that names a tenant. They are part of the call.
+    pub headers: Vec<(String, String)>,
+    /// How the request that the call has waited for stands now. `None` if it has not waited.
+    pub awaited_status: Option<Status>,
     /// What the approver gets.
     pub requested_arguments: RequestedArguments,
 }
@@ -74,11 +78,9 @@ impl<'a> Gate<'a> {
         }
         let accounts =
             runtime.accounts.as_ref().ok_or_else(|| store_is_down(StoreError("it is not open".into())))?;
-        // A step-up for a scope must not cost the caller their approval.
-        let mut claims = lasting_claims(call.request.caller.claims.json());
-        claims.retain(|name, _| !matches!(name, "scope" | "scp" | "scopes"));
         let identity = Object::new()
-            .with("caller", claims)
+            .with("caller", call.request.caller.identity_claims())
+            .with("headers", Json::of(&call.headers))
             .with("upstream", &*call.subject.upstream)
             .with("tool", &*call.subject.upstream_name)
             .with("arguments", digest_of(call.own_arguments)?);
@@ -89,6 +91,7 @@ impl<'a> Gate<'a> {
     /// Finds the call's request, or opens one.
     pub async fn standing(&self) -> Result<Standing, Failure> {
         let request = self.call.request;
+        self.runtime.connections.find_console(&self.runtime.config).await;
         let found = rows::find_match(&self.accounts.store, &self.match_key).await.map_err(store_is_down)?;
         match found {
             Some(stored) if stored.status == Status::Rejected => Ok(Standing::Rejected(stored)),
@@ -97,7 +100,14 @@ impl<'a> Gate<'a> {
                 request.share_id_with_approval(stored.request.call_id.into());
                 Ok(Standing::Outdated)
             }
-            Some(stored) if stored.request.decisions.is_empty() => Ok(Standing::Pending(stored)),
+            // Calls that wait replace no request, or two with different final arguments would do so in turn for ever.
+            Some(stored)
+                if stored.request.decisions.is_empty()
+                    && (stored.request.arguments_digest == self.arguments_digest
+                        || self.call.awaited_status.is_some()) =>
+            {
+                Ok(Standing::Pending(stored))
+            }
             Some(stored) => self.check_approvers(stored).await,
             // A backend may take `call.id` for an idempotency key, so two requests must never share one.
             None if request.shares_id_with_approval() => {
@@ -133,6 +143,8 @@ impl<'a> Gate<'a> {
                 is_signed_in: request.caller.signed_in,
                 client: request.client_name().map(|name| format!("{name:.128}")),
                 arguments_digest: self.arguments_digest.clone(),
+                headers: self.call.headers.clone(),
+                follows_equal_call: self.call.awaited_status == Some(Status::Used),
                 decisions: Vec::new(),
             },
             status: Status::Pending,

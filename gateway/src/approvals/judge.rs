@@ -37,21 +37,28 @@ impl Judge {
         arguments: &RequestedArguments,
     ) -> Judge {
         let (asker, subject) = (stored.request.asker(), stored.request.tool.subject());
-        let arguments = Data::new(&arguments.variable);
+        let arguments = Data::new(arguments.variable());
         let rules =
             runtime.policy.approve_rules(&runtime.policy.rules_for(&subject), &asker, &subject, &arguments);
         Judge::new(rules, Arc::new(asker), &subject, arguments)
     }
 
-    /// False only if `person` certainly may not decide. A list asks this first, since it needs no arguments.
-    pub fn might_accept(runtime: &RuntimeConfig, stored: &StoredRequest, person: &Caller) -> bool {
+    /// Whether `person` may decide, if that is the same whichever of the tool's rules apply. A list asks this first, since
+    /// it needs no arguments.
+    pub fn foresee(runtime: &RuntimeConfig, stored: &StoredRequest, person: &Caller) -> Option<bool> {
         let subject = stored.request.tool.subject();
         let judge =
             Judge::new(Vec::new(), Arc::new(stored.request.asker()), &subject, Data::new(Json::EMPTY_OBJECT));
-        runtime.policy.rules_for(&subject).iter().filter(|rule| rule.effect == Effect::Approve).any(|rule| {
-            rule.settings.by.as_ref().is_some_and(|by| by.variables() & ARGS != 0)
-                || judge.accepts(rule, person)
-        })
+        let rules = runtime.policy.rules_for(&subject);
+        let mut answers = rules.iter().filter(|rule| rule.effect == Effect::Approve).map(|rule| {
+            rule.settings
+                .by
+                .as_ref()
+                .is_none_or(|by| by.variables() & ARGS == 0)
+                .then(|| judge.accepts(rule, person))
+        });
+        let first = answers.next().unwrap_or(Some(false))?;
+        answers.all(|answer| answer == Some(first)).then_some(first)
     }
 
     /// Whether this person's approval would meet the rule. An expression that fails to evaluate accepts nobody.

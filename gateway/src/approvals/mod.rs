@@ -11,7 +11,7 @@ mod notify;
 mod request;
 mod rows;
 
-pub use decide::{Choice, Decided, decide, revoke_linked_approver, withdraw};
+pub use decide::{Choice, Decided, close_needless, decide, revoke_linked_approver, withdraw};
 pub use gate::{Approval, CallToApprove, Gate, Standing, UsedApproval};
 pub use judge::Judge;
 pub use request::{RequestedArguments, Status, StoredRequest, page_path};

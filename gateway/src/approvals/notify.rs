@@ -97,8 +97,7 @@ fn body_of(
         .with("call_id", &*request.call_id)
         .with("expires", timestamp(time_at_ms(stored.open_until)));
     let mask = ArgumentMask::new(runtime.config.audit.as_ref().map_or(&[], |audit| &audit.mask));
-    let masked =
-        Json::parse(mask.apply(&arguments.variable, usize::MAX).into()).unwrap_or(Json::EMPTY_OBJECT);
+    let masked = Json::parse(mask.apply(&arguments.shown, usize::MAX).into()).unwrap_or(Json::EMPTY_OBJECT);
     let (approval, caller, args) = (
         Data::new(approval),
         Data::new(with_plain_strings(&request.claims)),

@@ -23,7 +23,7 @@ pub enum Status {
     /// The approved call was made.
     Used,
     Withdrawn,
-    /// The call's final arguments were no longer those approved, so a new request took this one's place.
+    /// The call's final arguments have changed, so a new request took this one's place, or it needs no approval any more.
     Replaced,
     /// Never stored: it is what `Pending` and `Approved` become with time.
     Expired,
@@ -75,6 +75,10 @@ pub struct ApprovalRequest {
     pub client: Option<String>,
     /// A digest of the arguments that would be sent.
     pub arguments_digest: String,
+    /// The caller's headers that would be sent, other than credentials.
+    pub headers: Vec<(String, String)>,
+    /// Its call had waited beside an equal one, which then ran.
+    pub follows_equal_call: bool,
     pub decisions: Vec<Decision>,
 }
 
@@ -145,9 +149,20 @@ pub struct Decision {
 pub struct RequestedArguments {
     #[serde(with = "raw_json")]
     pub shown: Json,
-    /// What expressions see as `args`, which also has each renamed argument under its other spelling.
+    /// The same with each renamed argument under its other spelling too. Null if there is none.
     #[serde(with = "raw_json")]
-    pub variable: Json,
+    respelled: Json,
+}
+
+impl RequestedArguments {
+    pub fn new(shown: Json, variable: Json) -> RequestedArguments {
+        RequestedArguments { respelled: if variable == shown { Json::NULL } else { variable }, shown }
+    }
+
+    /// What expressions see as `args`.
+    pub fn variable(&self) -> &Json {
+        if self.respelled.is_null() { &self.shown } else { &self.respelled }
+    }
 }
 
 impl SealedRecord for RequestedArguments {

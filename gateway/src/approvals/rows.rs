@@ -125,9 +125,9 @@ pub(super) async fn insert(
 pub(super) fn change_status(store: &Store, stored: &mut StoredRequest, status: Status) -> Statement {
     let read_version = std::mem::replace(&mut stored.version, new_version());
     stored.status = status;
-    let match_key = if status.is_open() || status == Status::Rejected { "match_key" } else { "NULL" };
+    let new_key_sql = if status.is_open() || status == Status::Rejected { "match_key" } else { "NULL" };
     sql(format!(
-        "UPDATE approvals SET status = $3, version = $4, sealed = $5, match_key = {match_key} \
+        "UPDATE approvals SET status = $3, version = $4, sealed = $5, match_key = {new_key_sql} \
          WHERE id = $1 AND version = $2 AND open_until > $6 RETURNING id"
     ))
     .bind(&*stored.id)

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
+use std::time::SystemTime;
 
 use http::HeaderMap;
 use http::header::AUTHORIZATION;
@@ -168,6 +169,30 @@ impl Authenticator {
     /// Whether these headers would sign in this caller, with the same claims, under the present config.
     pub async fn is_still_valid(&self, caller: &Caller, headers: &HeaderMap) -> bool {
         self.caller(headers).await.is_ok_and(|now| now.claims_digest() == caller.claims_digest())
+    }
+
+    /// As `is_still_valid`, for a call that has waited for a person. A token that has only expired meanwhile is not held
+    /// against the caller, as long as what it came from still stands. The error means that this can't be told just now.
+    pub async fn is_valid_but_for_expiry(
+        &self,
+        caller: &Caller,
+        headers: &HeaderMap,
+    ) -> Result<bool, SignInError> {
+        let refusal = match self.caller(headers).await {
+            Ok(now) => return Ok(now.claims_digest() == caller.claims_digest()),
+            Err(SignInError::UNAVAILABLE) => return Err(SignInError::UNAVAILABLE),
+            Err(refusal) => refusal,
+        };
+        let has_expired = caller.expires.is_some_and(|expires| expires <= SystemTime::now());
+        let Some(token) = caller.token.as_ref().filter(|_| has_expired) else { return Ok(false) };
+        match &self.issued {
+            Some(issued) if is_own_secret(token.expose().as_bytes()) => {
+                issued.is_grant_in_force(token.expose(), caller).await
+            }
+            // A JWT's signature is checked before its time. Introspection doesn't say why a token is inactive.
+            _ => Ok(refusal == SignInError::EXPIRED
+                || caller.is_revocable && self.introspector.is_some() && caller.provider_token.is_none()),
+        }
     }
 
     pub fn api_key_callers(&self) -> impl Iterator<Item = &Arc<Caller>> {

@@ -115,6 +115,26 @@ impl IssuedVerifier {
         }
     }
 
+    /// Whether the client of an expired access token could still refresh it, for a user who is in the same groups.
+    pub async fn is_grant_in_force(&self, token: &str, caller: &Caller) -> Result<bool, SignInError> {
+        let (Some(login), Ok(token)) = (&self.login, self.open_access_token(token)) else { return Ok(false) };
+        let Some(stored) = grants::load(&self.accounts.store, &token.grant_id).await? else {
+            return Ok(false);
+        };
+        let user = recheck(login, &self.accounts, &stored.grant.user_id)
+            .await
+            .map_err(|_| SignInError::UNAVAILABLE)?;
+        let admission = user
+            .filter(|user| now_ms() < user.vouched_until())
+            .and_then(|user| login.admit(&user.id, &user.user.claims.merged()));
+        let groups_of = |caller: &Caller| caller.claims.json().get("groups");
+        Ok(clients::is_still_allowed(
+            &login.settings,
+            &stored.grant.client.source,
+            &stored.grant.redirect_uri,
+        ) && admission.is_some_and(|admission| groups_of(&admission.caller) == groups_of(caller)))
+    }
+
     fn open_access_token(&self, text: &str) -> Result<AccessToken, SignInError> {
         let login = self.login.as_ref().ok_or(SignInError::MALFORMED)?;
         AccessToken::open(&self.sealer, &login.audience, text).ok_or(SignInError::MALFORMED)

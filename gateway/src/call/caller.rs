@@ -18,6 +18,21 @@ use crate::wire::json::{Json, Kind, Object};
 /// Claims that differ between two tokens that grant the same access.
 const PER_TOKEN_CLAIMS: [&str; 10] =
     ["exp", "iat", "nbf", "jti", "sid", "uti", "aio", "rh", "nonce", "auth_time"];
+/// More such claims, and those that say how the caller signed in. They are apart from `PER_TOKEN_CLAIMS`, since stored
+/// digests depend on that list.
+const PER_SIGN_IN_CLAIMS: [&str; 11] = [
+    "scope",
+    "scp",
+    "scopes",
+    "at_hash",
+    "c_hash",
+    "event_id",
+    "origin_jti",
+    "session_state",
+    "acr",
+    "amr",
+    "ipaddr",
+];
 /// How many bytes of the `sub` claim go into `caller.slug`.
 const MAX_SLUG_NAME_LEN: usize = 32;
 
@@ -147,6 +162,13 @@ impl Caller {
     #[must_use]
     pub fn with_token(self, token: Secret, expires: SystemTime) -> Caller {
         Caller { token: Some(token), expires: Some(expires), ..self }
+    }
+
+    /// The claims that say who this is. They outlast a new sign-in, and a step-up for a scope.
+    pub fn identity_claims(&self) -> Object {
+        let mut claims = lasting_claims(self.claims.json());
+        claims.retain(|name, _| !PER_SIGN_IN_CLAIMS.contains(&name));
+        claims
     }
 
     /// A digest of the claims without `PER_TOKEN_CLAIMS`, so it stays the same when the token is renewed.

@@ -114,6 +114,17 @@ pub struct LoggedCall {
     text: Bytes,
 }
 
+/// The most telling words there are on why a line's call failed. Empty if it didn't.
+pub fn why_it_failed(line: &Object) -> String {
+    if line.has("hidden") {
+        return match line.str("rule_name").or(line.str("rule")) {
+            Some(rule) => format!("Hidden from this user by the rule {rule}."),
+            None => "Hidden from this user: no rule allows it, at this door and endpoint.".into(),
+        };
+    }
+    ["cause", "error", "reason"].iter().find_map(|name| line.str(name)).unwrap_or_default().into()
+}
+
 impl LoggedCall {
     pub fn line(&self) -> Object {
         Json::parse(self.text.clone()).ok().and_then(|line| line.object()).unwrap_or_default()

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use super::blocks::is_failure;
+use super::blocks::{LineKind, is_failure};
 use super::key::{Dimension, Key};
 use super::names;
 use crate::call::Code;
@@ -44,6 +44,8 @@ pub struct CallFilter {
     conditions: Vec<(Dimension, Vec<Key>)>,
     /// One of `outcome_names`, so it is safe in SQL.
     outcome: Option<&'static str>,
+    /// A glob is tried on the names that anyone has called, so a user's own calls of a hidden tool must not match it.
+    is_of_known_tools: bool,
     /// In Unix microseconds.
     pub(super) since: i64,
 }
@@ -72,7 +74,8 @@ impl CallFilter {
         let outcome =
             terms.outcome.map(|wanted| outcome_names().find(|name| *name == wanted).unwrap_or("none"));
         let within = terms.within.map_or(keep, |within| within.min(keep));
-        Ok(CallFilter { conditions, outcome, since: (now_ms() - millis(within)) * 1000 })
+        let is_of_known_tools = only_user.is_some() && terms.tool.is_some_and(Globs::is_pattern);
+        Ok(CallFilter { conditions, outcome, is_of_known_tools, since: (now_ms() - millis(within)) * 1000 })
     }
 
     pub(super) fn matches_nothing(&self) -> bool {
@@ -110,6 +113,9 @@ impl CallFilter {
                 let keys: Vec<_> = keys.iter().map(|key| key.0.to_string()).collect();
                 text += &format!(" AND {}_key + 0 IN ({})", dimension.name(), keys.join(", "));
             }
+        }
+        if self.is_of_known_tools {
+            text += &format!(" AND kind != {}", LineKind::UnknownToolCall as u8);
         }
         if let Some(outcome) = self.outcome.filter(|outcome| *outcome != ANY_FAILURE) {
             text += &format!(" AND outcome = '{outcome}'");

@@ -2,19 +2,21 @@
 //!
 //! A row for each call would cost more than the call itself. So the `writer` seals lines that are alike into `blocks`,
 //! and adds their counts to the `rollups`. Columns hold only a `Key` for each user, team, upstream and tool, and `names`
-//! says what those stand for. `search` finds lines, `totals` counts them exactly, and `purge` deletes the old ones.
+//! says what those stand for. `search` finds lines, `count` counts them exactly, and `purge` deletes the old ones.
 
 mod blocks;
+mod count;
 mod filter;
 mod key;
 pub mod names;
 mod purge;
 pub mod rollups;
 pub mod search;
-pub mod totals;
+mod totals;
 mod writer;
 
-pub use blocks::LoggedCall;
+pub use blocks::{LoggedCall, why_it_failed};
+pub use count::count;
 pub use filter::{ANY_FAILURE, CallFilter, FilterTerms, outcome_names};
 pub use key::{Dimension, Key};
 pub use purge::purge;

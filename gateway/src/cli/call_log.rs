@@ -9,7 +9,9 @@ use super::arguments::{Arguments, CallLogArgs};
 use super::error::{CliError, CommandResult};
 use super::output;
 use crate::call_log::names::{self, LoggedName};
-use crate::call_log::{CallFilter, Dimension, FilterTerms, Key, LoggedCall, Totals, search, totals};
+use crate::call_log::{
+    CallFilter, Dimension, FilterTerms, Key, LoggedCall, Totals, count, search, why_it_failed,
+};
 use crate::store::{self, Store};
 use crate::telemetry::escape_invisible;
 
@@ -58,12 +60,7 @@ pub async fn calls(arguments: &Arguments, options: &CallLogArgs, limit: Option<u
     let row = |call: &LoggedCall| {
         let line = call.line();
         let text = |key| on_one_line(&line.str(key).unwrap_or_default());
-        // A line's `cause` says more than what its caller was told.
-        let why = match (line.has("hidden"), line.str("rule_name").or(line.str("rule"))) {
-            (true, Some(rule)) => format!("hidden from this user by the rule {}", on_one_line(&rule)),
-            (true, None) => "hidden from this user: no rule allows it, at this door and endpoint".into(),
-            (false, _) => text(if line.has("cause") { "cause" } else { "error" }),
-        };
+        let why = on_one_line(&why_it_failed(&line));
         [
             text("time"),
             users.get(&call.user).map_or("-".into(), |user| on_one_line(&user.label)),
@@ -119,7 +116,7 @@ struct UsageRow {
 pub async fn usage(arguments: &Arguments, options: &CallLogArgs, by: Dimension) -> CommandResult {
     let (store, filter) = open(arguments, options).await?;
     let part = if by == Dimension::Tool { Dimension::Team } else { Dimension::Tool };
-    let pairs = output::waiting_for("the store", totals::count(&store, &filter, [by, part])).await?;
+    let pairs = output::waiting_for("the store", count(&store, &filter, [by, part])).await?;
     let names = names::of_keys(&store, pairs.keys().flatten().copied().collect()).await?;
     let mut rows = IndexMap::<Key, UsageRow>::new();
     for ([key, part_key], totals) in pairs {

@@ -1,5 +1,7 @@
 //! The state of connections that outlives a reload.
 
+use crate::config::Settings;
+use crate::store;
 use std::collections::HashMap;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
@@ -37,6 +39,8 @@ pub struct ConnectionHub {
     /// The config's `public_url`, and the address of the listener. A link goes to the first that is set.
     pub public_url: ArcSwapOption<String>,
     pub listener_url: OnceLock<String>,
+    /// See `find_console`.
+    console_url: ArcSwapOption<String>,
     slots_by_upstream: Mutex<HashMap<String, Arc<Slots>>>,
     /// The id of each caller whose account at some upstream has changed.
     pub changed_callers: broadcast::Sender<Arc<str>>,
@@ -60,6 +64,7 @@ impl ConnectionHub {
             accounts: OnceLock::new(),
             public_url: None.into(),
             listener_url: OnceLock::new(),
+            console_url: None.into(),
             slots_by_upstream: Mutex::default(),
             changed_callers: broadcast::Sender::new(256),
             has_stale_slots: Notify::new(),
@@ -82,9 +87,26 @@ impl ConnectionHub {
         self.public_url.load().as_deref().or(self.listener_url.get()).cloned()
     }
 
-    /// The address of one of the console's pages. With no listener, as for a lone stdio client, it is only the path.
+    /// For a command or a lone stdio client, which has no listener: finds where `trunkline serve` has the console, or
+    /// would have it.
+    pub async fn find_console(&self, settings: &Settings) {
+        if self.own_url().is_none()
+            && let Ok(store) = self.store()
+        {
+            let served = store::served_url(store).await.ok().flatten();
+            self.console_url
+                .store(Some(Arc::new(served.unwrap_or_else(|| format!("http://{}", settings.listen())))));
+        }
+    }
+
+    pub fn has_listener(&self) -> bool {
+        self.listener_url.get().is_some()
+    }
+
+    /// The address of one of the console's pages.
     pub fn link_to(&self, path: &str) -> String {
-        format!("{}{path}", self.own_url().unwrap_or_default())
+        let base = self.own_url().or_else(|| self.console_url.load().as_deref().cloned());
+        format!("{}{path}", base.unwrap_or_default())
     }
 
     pub(super) fn slots_of(&self, upstream: &str) -> Arc<Slots> {

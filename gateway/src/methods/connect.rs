@@ -106,7 +106,7 @@ pub async fn wait(context: &CallContext, need: &ConnectionNeed) -> bool {
 
 /// Refuses a call whose key or token has been revoked while it waited.
 pub async fn check_sign_in(context: &CallContext) -> Result<(), Failure> {
-    if context.has_sign_in_changed().await {
+    if context.has_sign_in_ended().await? {
         let advice = "Your API key or sign-in was changed or revoked while the user was connecting, so nothing was run. Call again.";
         return Err(Failure::new(Code::Denied, advice));
     }

@@ -3,8 +3,12 @@
 //! Nothing waits inside `invoke`. A call with no approval fails as `approval_pending`, and leaves its `ApprovalState` in
 //! the record. `methods/` then waits with `ApprovalWait`, and invokes the call again, so that every step judges it anew.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use tokio::time::sleep;
 
 use super::arguments::shown_arguments;
 use super::context::Origin;
@@ -14,9 +18,14 @@ use crate::approvals::{
     self, Approval, CallToApprove, Gate, RequestedArguments, Standing, Status, StoredRequest, UsedApproval,
 };
 use crate::call::{CallResult, Code, Failure, Ran};
+use crate::config::is_secret_name;
 use crate::policy::Rule;
 use crate::snapshot::RuntimeConfig;
 use crate::wire::json::Json;
+
+const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(1);
+/// A header with one of these in its name differs on each request, so no repeat could match.
+const PER_REQUEST_HEADERS: [&str; 4] = ["request-id", "correlation", "trace", "idempotency"];
 
 /// Gives the approval that covers the call, or `None` if it needs none. The approval is not used up yet.
 pub async fn require(
@@ -24,10 +33,25 @@ pub async fn require(
     rules: Vec<Arc<Rule>>,
     record: &mut Record,
 ) -> Result<Option<Box<Approval>>, Failure> {
+    if rules.is_empty()
+        && let Some(stored) = record.awaited_request.take()
+    {
+        return Err(Box::pin(leave_request(call, *stored, record)).await);
+    }
     if rules.is_empty() || call.context.origin == Origin::DryRun {
         return Ok(None);
     }
     Box::pin(find_approval(call, rules, record)).await.map(|approval| Some(Box::new(approval)))
+}
+
+/// For a call whose rule a reload has removed while it waited. Equal calls shared its id, so it starts again with its own.
+async fn leave_request(call: &ResolvedCall<'_>, stored: StoredRequest, record: &mut Record) -> Failure {
+    let runtime = call.context.services.snapshots.current().runtime.clone();
+    if let Some(accounts) = &runtime.accounts {
+        approvals::close_needless(accounts, stored).await;
+    }
+    call.context.request.take_new_id();
+    start_again(runtime, record)
 }
 
 async fn find_approval(
@@ -38,9 +62,10 @@ async fn find_approval(
     let runtime = call.context.services.snapshots.current().runtime.clone();
     let request = &call.context.request;
     let message = rules.iter().find_map(|rule| rule.settings.message.clone());
-    if let Some(id) = record.awaited_request.take() {
-        refuse_if_ended(&runtime, &id).await?;
-    }
+    let awaited_status = match &record.awaited_request {
+        Some(stored) => Some(status_unless_ended(&runtime, &stored.id).await?),
+        None => None,
+    };
     let final_arguments = call.arguments.clone().unwrap_or(Json::EMPTY_OBJECT);
     let shown = shown_arguments(call)?;
     let call_to_approve = CallToApprove {
@@ -50,13 +75,23 @@ async fn find_approval(
         own_arguments: &call.own_arguments.filter(|it| !it.is_null()).cloned().unwrap_or(Json::EMPTY_OBJECT),
         final_arguments: &final_arguments,
         arguments_variable: call.entry().with_other_spellings(&final_arguments),
-        requested_arguments: RequestedArguments {
-            variable: call.entry().with_other_spellings(&shown),
-            shown,
-        },
+        requested_arguments: RequestedArguments::new(
+            shown.clone(),
+            call.entry().with_other_spellings(&shown),
+        ),
+        headers: forwarded_headers(call),
+        awaited_status,
     };
-    let standing = Gate::new(&runtime, call_to_approve)?.standing().await?;
-    match standing {
+    let standing = Gate::new(&runtime, call_to_approve)?.standing().await;
+    if standing.as_ref().is_err_and(|failure| failure.code == Code::Unavailable)
+        && let Some(stored) = &record.awaited_request
+    {
+        // A job may have hours left, so it outwaits a store that is down.
+        record.approval =
+            Some(Box::new(ApprovalState { request: Some((**stored).clone()), runtime: runtime.clone() }));
+        sleep(PAUSE_AFTER_ERROR).await;
+    }
+    match standing? {
         Standing::Approved(approval) => {
             note_request(&approval.stored, record);
             Ok(approval)
@@ -74,6 +109,26 @@ async fn find_approval(
         }
         Standing::Outdated => Err(start_again(runtime, record)),
     }
+}
+
+/// Credentials are left out, since they are renewed, and an approver must not see them.
+fn forwarded_headers(call: &ResolvedCall<'_>) -> Vec<(String, String)> {
+    let routes = call.context.snapshot.routes();
+    let route = call.row.route_id().and_then(|id| routes.at(id));
+    let hops =
+        route.into_iter().flat_map(|route| routes.chain(route, call.tool().map(|tool| &*tool.settings)));
+    let mut headers = BTreeMap::new();
+    for (from, to) in hops.flat_map(|hop| &hop.route.config.forward_headers) {
+        let is_left_out =
+            |name: &str| is_secret_name(name) || PER_REQUEST_HEADERS.iter().any(|part| name.contains(part));
+        if !is_left_out(from.0.as_str())
+            && !is_left_out(to.0.as_str())
+            && let Some(value) = call.context.request.client.headers.get(&from.0)
+        {
+            headers.insert(to.0.to_string(), value.as_bytes().escape_ascii().to_string());
+        }
+    }
+    headers.into_iter().collect()
 }
 
 /// The last check before the call runs. Of equal calls that hold one approval, only one gets past it.
@@ -105,14 +160,14 @@ pub async fn give_back_unless_run(used: UsedApproval, result: &CallResult) {
 }
 
 /// Without this, a call that was waiting would simply open a new request.
-async fn refuse_if_ended(runtime: &RuntimeConfig, id: &str) -> Result<(), Failure> {
-    let Some(accounts) = &runtime.accounts else { return Ok(()) };
+async fn status_unless_ended(runtime: &RuntimeConfig, id: &str) -> Result<Status, Failure> {
+    let Some(accounts) = &runtime.accounts else { return Ok(Status::Pending) };
     let advice = match approvals::load(&accounts.store, id).await.ok().flatten().map(|it| it.status) {
         Some(Status::Withdrawn) => {
             "The request for this call's approval was withdrawn, so nothing was run. Don't repeat it unless the user asks."
         }
         Some(Status::Expired) => return Err(expired()),
-        _ => return Ok(()),
+        status => return Ok(status.unwrap_or(Status::Pending)),
     };
     Err(Failure::new(Code::Denied, advice))
 }
@@ -149,7 +204,12 @@ fn pending(
         "{reason}This call needs approval, and nothing has run yet. Tell the user that the request is at {url} \
          and make the same call again later, with the same arguments. Once approved, it runs."
     );
-    let mut failure = Failure::new(Code::ApprovalPending, advice);
+    let server_note = if runtime.connections.has_listener() {
+        ""
+    } else {
+        " That page needs `trunkline serve` to be running, with the same config."
+    };
+    let mut failure = Failure::new(Code::ApprovalPending, advice + server_note);
     failure.url = Some(url);
     failure.call_id = Some(call.context.request.call_id());
     failure

@@ -27,7 +27,7 @@ pub async fn ask(call: &mut ResolvedCall<'_>, rule: &Rule, record: &mut Record) 
             "The user did not accept this call, so nothing was run. Don't repeat it unless they ask.";
         return Err(Failure::new(Code::Denied, advice));
     }
-    if Box::pin(call.context.has_sign_in_changed()).await {
+    if Box::pin(call.context.has_sign_in_ended()).await? {
         let advice = "Your API key or sign-in was changed or revoked while the user was deciding, so nothing was run. Call again.";
         return Err(Failure::new(Code::Denied, advice));
     }

@@ -2,17 +2,14 @@
 //! the catalog.
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use futures_util::future::{BoxFuture, join_all};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use crate::auth::accounts::sessions::SessionHolder;
-use crate::auth::accounts::users;
 use crate::cache::ResultCache;
-use crate::call::Caller;
-use crate::call::{CallResult, ClientInfo, Code, Failure, Reply, Request, Steps};
+use crate::call::{CallResult, ClientInfo, Code, Failure, Fault, Reply, Request, Steps};
 use crate::catalog::{Entry, RouteId, names};
 use crate::cluster::Cluster;
 use crate::net::offload;
@@ -96,30 +93,18 @@ impl CallContext {
         Reply::new(request, self.services.nested_calls.call_tool(context)).end().await
     }
 
-    /// Whether the caller's key or token has been revoked, or its claims changed. A JWT's can't change, and a token that
-    /// has only expired while the user was thinking is not held against them.
-    pub async fn has_sign_in_changed(&self) -> bool {
-        let Request { caller, client, .. } = &*self.request;
-        let is_unexpired = caller.expires.is_none_or(|expires| SystemTime::now() < expires);
-        let can_change = caller.token.is_none() || (caller.is_revocable && is_unexpired);
-        let must_check = caller.signed_in && can_change && !client.headers.is_empty();
-        must_check && !self.services.snapshots.still_signs_in(&self.request).await
-    }
-
-    /// As `has_sign_in_changed`, for a call that may have waited longer than its token lasts. A user who signed in through
-    /// the gateway must still be admitted.
+    /// Whether the caller's key or token has been revoked, or its claims changed, while the call waited for a person.
     pub async fn has_sign_in_ended(&self) -> Result<bool, Failure> {
-        let caller = &self.request.caller;
-        let has_expired = caller.expires.is_some_and(|expires| expires <= SystemTime::now());
-        if !(has_expired && caller.provider_token.is_some()) {
-            return Ok(self.has_sign_in_changed().await);
+        let Request { caller, client, .. } = &*self.request;
+        if !caller.signed_in || client.headers.is_empty() {
+            return Ok(false);
         }
         let runtime = self.services.snapshots.current().runtime.clone();
-        let holder = SessionHolder::User(users::id_of(&caller.id));
-        let user = runtime.authenticator.caller_of_session(runtime.accounts.as_ref(), &holder).await;
-        let user = user.map_err(|error| Failure::unreachable(error.description))?;
-        let groups_of = |caller: &Caller| caller.claims.json().get("groups");
-        Ok(user.is_none_or(|user| groups_of(&user) != groups_of(caller)))
+        let is_valid = runtime.authenticator.is_valid_but_for_expiry(caller, &client.headers).await;
+        let advice = "Your sign-in can't be checked just now, so nothing was run. Try again in a moment.";
+        is_valid
+            .map(|is_valid| !is_valid)
+            .map_err(|_| Failure::new(Code::Unavailable, advice).with_fault(Fault::Gateway))
     }
 
     /// During start-up, waits for the upstreams that are still connecting.

@@ -116,8 +116,8 @@ pub struct Record {
     notes: Option<Box<LineNotes>>,
     /// Set when an invoke has ended for lack of an approval.
     pub(super) approval: Option<Box<ApprovalState>>,
-    /// The id of the request for approval that the call has just waited for.
-    pub(super) awaited_request: Option<String>,
+    /// The request for approval that the call last waited for.
+    pub(super) awaited_request: Option<Box<StoredRequest>>,
     waited_for_approval: Duration,
     waiting_since: Option<Instant>,
     /// The call is invoked again after waiting for approval, so the rate limits have counted it already.
@@ -246,7 +246,9 @@ impl Record {
     /// Readies the record for another invoke of the same call.
     pub(super) fn begin_repeat(&mut self) {
         self.is_repeat = true;
-        self.awaited_request = self.approval.take().and_then(|state| state.request).map(|stored| stored.id);
+        if let Some(stored) = self.approval.take().and_then(|state| state.request) {
+            self.awaited_request = Some(Box::new(stored));
+        }
     }
 
     /// Starts the call's span. Under `audit.required`, refuses a call whose line might be lost.

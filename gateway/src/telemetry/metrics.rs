@@ -101,8 +101,18 @@ impl Metrics {
                 "Tool calls, by `audit.team`.",
                 &["team", "upstream", "outcome"],
             ),
-            approvals: counters("approvals_total", "What became of requests for approval.", &["event"]),
-            approval_notices: counters("approval_notices_total", "Posts to `approvals.notify`.", &["result"]),
+            approvals: zeroed_counters(
+                "approvals_total",
+                "What became of requests for approval.",
+                "event",
+                &["requested", "approved", "rejected", "withdrawn", "used"],
+            ),
+            approval_notices: zeroed_counters(
+                "approval_notices_total",
+                "Posts to `approvals.notify`.",
+                "result",
+                &["sent", "failed"],
+            ),
             call_duration: register(
                 &registry,
                 HistogramVec::new(duration.buckets(DURATION_BUCKETS.into()), &["upstream"]),

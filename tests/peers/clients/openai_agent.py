@@ -1,6 +1,6 @@
-"""openai_agent.py URL TOKEN: an `openai-agents` agent with the gateway as its MCP server, at its default settings.
+"""openai_agent.py URL TOKEN: an `openai-agents` agent whose MCP client has its default settings.
 
-Each line of input is a tool call, `{"name": ..., "arguments": ...}`, which a scripted model makes in a run of its own.
+Each line of input is a tool call, `{"name": ..., "arguments": ...}`, which a scripted model makes.
 Each line of output is what the model was given in return, as JSON.
 """
 
@@ -15,12 +15,21 @@ from agents.testing import ScriptedModel, assistant_message, function_call
 
 async def main(url, token):
     set_tracing_disabled(True)
-    async with MCPServerStreamableHttp({"url": url, "headers": {"Authorization": f"Bearer {token}"}}) as server:
+    async with MCPServerStreamableHttp(
+        {"url": url, "headers": {"Authorization": f"Bearer {token}"}}
+    ) as server:
         while line := await asyncio.to_thread(sys.stdin.readline):
             call = json.loads(line)
-            steps = [[function_call(call["name"], call["arguments"], call_id="1")], [assistant_message("Done")]]
-            run = await Runner.run(Agent(name="clerk", model=ScriptedModel(steps), mcp_servers=[server]), "Go on")
-            outputs = [item.raw_item["output"] for item in run.new_items if item.type == "tool_call_output_item"]
+            steps = [
+                [function_call(call["name"], call["arguments"], call_id="1")],
+                [assistant_message("Done")],
+            ]
+            run = await Runner.run(
+                Agent(name="clerk", model=ScriptedModel(steps), mcp_servers=[server]), "Go on"
+            )
+            outputs = [
+                item.raw_item["output"] for item in run.new_items if item.type == "tool_call_output_item"
+            ]
             print(json.dumps(outputs), flush=True)
 
 

@@ -30,6 +30,14 @@
 {{- if hasKey $config "console" -}}
 {{- $features = append $features "console" -}}
 {{- end -}}
+{{- if and (kindIs "map" $config.audit) $config.audit.keep -}}
+{{- $features = append $features "audit.keep" -}}
+{{- end -}}
+{{- range ternary $config.policy (list $config.policy) (kindIs "slice" $config.policy) -}}
+{{- if and (kindIs "map" .) .approve -}}
+{{- $features = append $features "an approve rule" | uniq -}}
+{{- end -}}
+{{- end -}}
 {{- if not $config.store -}}
 {{- join ", " $features -}}
 {{- end -}}

@@ -13,7 +13,7 @@ pub fn heading(columns: &[&str]) -> Vec<u8> {
 }
 
 pub fn rows(rows: impl IntoIterator<Item = Vec<String>>) -> Vec<u8> {
-    // Every cell is quoted, since some spreadsheets also split at a semicolon or a tab.
+    // Every cell but a number is quoted, since some spreadsheets also split at a semicolon or a tab.
     let mut writer =
         csv::WriterBuilder::new().quote_style(csv::QuoteStyle::NonNumeric).from_writer(Vec::new());
     for row in rows {

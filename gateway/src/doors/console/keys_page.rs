@@ -1,5 +1,6 @@
 //! What `/console/keys` shows: a user's own keys, and to an admin all keys and users.
 
+use super::numbers::in_days;
 use std::time::Duration;
 
 use maud::{Markup, html};
@@ -117,7 +118,7 @@ fn new_key_form(
                 label for="ttl" { "Expires in" }
                 select #ttl name="ttl" aria-invalid=[is_invalid("ttl")] aria-describedby=[error_id("ttl")] {
                     @for ttl in lifetimes(limits) {
-                        option value={ (ttl.as_secs()) "s" } selected[ttl == limits.default_ttl()] { (lifetime_name(ttl)) }
+                        option value={ (ttl.as_secs()) "s" } selected[ttl == limits.default_ttl()] { (in_days(ttl)) }
                     }
                 }
                 (error("ttl"))
@@ -143,14 +144,6 @@ fn new_key_form(
 fn lifetimes(limits: &IssuedKeysConfig) -> impl Iterator<Item = Duration> {
     let usual = [1, 7, 30, 90, 365].map(|days| Duration::from_secs(days * DAY));
     usual.into_iter().filter(|ttl| *ttl < limits.max_ttl.0).chain([limits.max_ttl.0])
-}
-
-fn lifetime_name(ttl: Duration) -> String {
-    match (ttl.as_secs() / DAY, ttl.as_secs() % DAY) {
-        (1, 0) => "1 day".into(),
-        (days, 0) => format!("{days} days"),
-        _ => humantime::format_duration(ttl).to_string(),
-    }
 }
 
 #[derive(Clone, Copy, PartialEq)]

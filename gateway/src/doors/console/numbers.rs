@@ -44,6 +44,15 @@ pub fn count_of(number: i64, noun: &str) -> String {
     format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
 }
 
+/// A setting such as a key's lifetime, in days if it is a whole number of them.
+pub fn in_days(span: std::time::Duration) -> String {
+    match (span.as_secs() / 86_400, span.as_secs() % 86_400) {
+        (1, 0) => "1 day".into(),
+        (days @ 1.., 0) => format!("{days} days"),
+        _ => humantime::format_duration(span).to_string(),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -22,10 +22,15 @@ pub async fn show(viewer: Viewer) -> ConsoleResult {
     let settings = viewer.site.settings();
     let url = format!("{}/mcp", viewer.site.visited_url());
     let auth = settings.auth_config();
-    let needs_header = auth.is_some_and(|auth| !auth.has_authorization_server());
+    // An issuer whose name is no URL has no page at which to sign in.
+    let needs_header = auth.is_some_and(|auth| {
+        auth.login.is_none() && !auth.outside_issuers().any(|issuer| issuer.starts_with("http"))
+    });
     let summary = match auth {
         None => "Give this to any MCP client. It needs no sign-in.",
-        Some(_) if needs_header => "Give this to any MCP client, with your key in place of KEY below.",
+        Some(_) if needs_header => {
+            "Give this to any MCP client, with your key or token in place of KEY below."
+        }
         Some(_) => "Give this to any MCP client. It opens your browser for you to sign in.",
     };
     let addresses = html! {

@@ -20,11 +20,11 @@ struct MaskedToken<'a> {
     text: &'a str,
     /// What it says, if it is a string.
     string: Option<Cow<'a, str>>,
-    visibility: Visibility,
+    masking: TokenMasking,
 }
 
 #[derive(PartialEq)]
-enum Visibility {
+enum TokenMasking {
     Shown,
     /// The first token of a value that is masked whole.
     StartsMasked,
@@ -46,10 +46,10 @@ impl ArgumentMask {
     pub fn apply(&self, arguments: &Json, max_len: usize) -> String {
         let mut out = String::new();
         self.visit(arguments, |token| {
-            let masked = match token.visibility {
-                Visibility::InMasked | Visibility::InMaskedKey => return true,
-                Visibility::StartsMasked => Cow::Owned(MASK.into()),
-                Visibility::Shown => secrets::mask(token.string.as_deref().unwrap_or(token.text)),
+            let masked = match token.masking {
+                TokenMasking::InMasked | TokenMasking::InMaskedKey => return true,
+                TokenMasking::StartsMasked => Cow::Owned(MASK.into()),
+                TokenMasking::Shown => secrets::mask(token.string.as_deref().unwrap_or(token.text)),
             };
             let replacement = if let Cow::Owned(masked) = masked { Some(Json::from(masked)) } else { None };
             let text = replacement.as_ref().map_or(token.text, Json::text);
@@ -63,7 +63,7 @@ impl ArgumentMask {
     pub fn without_echoes(&self, mut error: String, arguments: &Json) -> String {
         let mut echoes = Vec::new();
         self.visit(arguments, |token| {
-            let is_masked = matches!(token.visibility, Visibility::StartsMasked | Visibility::InMasked);
+            let is_masked = matches!(token.masking, TokenMasking::StartsMasked | TokenMasking::InMasked);
             let value = token.string.unwrap_or(token.text.into());
             if is_masked && value.len() >= MIN_ECHOED_LEN && error.contains(&*value) {
                 echoes.push(value.into_owned());
@@ -92,14 +92,16 @@ impl ArgumentMask {
             let starts_value = !is_key && (opens || !token.is_punctuation());
             let is_secret_text =
                 || string.is_some() && matches!(keys.last(), Some(Some(key)) if is_secret_name(key));
-            let visibility = match masked_at_depth {
-                Some(_) if is_key => Visibility::InMaskedKey,
-                Some(_) => Visibility::InMasked,
-                None if starts_value && (is_secret_text() || self.covers(&keys)) => Visibility::StartsMasked,
-                None => Visibility::Shown,
+            let masking = match masked_at_depth {
+                Some(_) if is_key => TokenMasking::InMaskedKey,
+                Some(_) => TokenMasking::InMasked,
+                None if starts_value && (is_secret_text() || self.covers(&keys, string.as_deref())) => {
+                    TokenMasking::StartsMasked
+                }
+                None => TokenMasking::Shown,
             };
             if opens {
-                if visibility == Visibility::StartsMasked {
+                if masking == TokenMasking::StartsMasked {
                     masked_at_depth = Some(keys.len());
                 }
                 keys.push(None);
@@ -109,21 +111,24 @@ impl ArgumentMask {
             } else if is_key && let Some(key) = keys.last_mut() {
                 key.clone_from(&string);
             }
-            if !take(MaskedToken { text, string, visibility }) {
+            if !take(MaskedToken { text, string, masking }) {
                 return;
             }
         }
     }
 
-    fn covers(&self, keys: &[Option<Cow<'_, str>>]) -> bool {
-        self.0.iter().any(|path| path_covers(path, keys))
+    /// Models also send an object as JSON text, which is masked whole if a path leads into it.
+    fn covers(&self, keys: &[Option<Cow<'_, str>>], string: Option<&str>) -> bool {
+        let holds_json = string.is_some_and(|text| text.trim_start().starts_with(['{', '[']));
+        self.0.iter().flat_map(|path| remainders_of(path, keys)).any(|rest| rest.is_empty() || holds_json)
     }
 }
 
+/// What is left of `path` at `keys`, for each way to read it that leads there.
+///
 /// A path may leave a list out or step into it, so `items.price`, `items.*.price` and `items.0.price` all cover the price
 /// of each item. A key may itself hold dots. Case is ignored, as some backends' parsers ignore it.
-fn path_covers(path: &[String], keys: &[Option<Cow<'_, str>>]) -> bool {
-    // For each way to read the path so far, the part of it that is left.
+fn remainders_of<'p>(path: &'p [String], keys: &[Option<Cow<'_, str>>]) -> Vec<&'p [String]> {
     let mut remainders = vec![path];
     for key in keys {
         let Some(key) = key else {
@@ -142,7 +147,7 @@ fn path_covers(path: &[String], keys: &[Option<Cow<'_, str>>]) -> bool {
             });
         }
     }
-    remainders.iter().any(|rest| rest.is_empty())
+    remainders
 }
 
 #[cfg(test)]
@@ -169,6 +174,7 @@ mod tests {
             ),
             ("a.*.b", r#"{"a":[{"b":1,"c":2}]}"#, r#"{"a":[{"b":"***","c":2}]}"#),
             ("a.0.b", r#"{"a":[{"b":1},[{"b":2}]]}"#, r#"{"a":[{"b":"***"},[{"b":"***"}]]}"#),
+            ("a.pin", r#"{"a":"{\"pin\":1}","b":"{}"}"#, r#"{"a":"***","b":"{}"}"#),
             ("*.ssn", r#"{"a":{"ssn":"1"},"ssn":"2"}"#, r#"{"a":{"ssn":"***"},"ssn":"2"}"#),
             ("a.b", r#"{"a.b":true,"a":{"c":{"b":1}}}"#, r#"{"a.b":"***","a":{"c":{"b":1}}}"#),
             (

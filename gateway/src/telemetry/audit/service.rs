@@ -1,7 +1,10 @@
 //! One config's audit settings, with the queues that its lines go to.
 
+use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 
 use super::line::AuditLine;
 use super::masking::ArgumentMask;
@@ -12,6 +15,7 @@ use crate::config::AuditConfig;
 use crate::expr::Scope;
 use crate::wire::json::{Json, Kind};
 
+const FAILED_SIGN_INS_A_MINUTE: NonZeroU32 = NonZeroU32::MIN.saturating_add(59);
 const MAX_TEAM_LEN: usize = 100;
 /// A longer claim is left out, since every line of its caller would repeat it.
 const MAX_CLAIM_LEN: usize = 4 << 10;
@@ -25,6 +29,8 @@ pub struct Audit {
     mask: ArgumentMask,
     pub file: Option<Arc<LineQueue>>,
     call_log: Option<Arc<LineQueue>>,
+    /// Anyone can fail to sign in, and must not fill the store by that.
+    failed_sign_ins: DefaultDirectRateLimiter,
 }
 
 impl Audit {
@@ -35,7 +41,14 @@ impl Audit {
     ) -> Audit {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let mask = ArgumentMask::new(&settings.mask);
-        Audit { settings: settings.clone(), id: NEXT_ID.fetch_add(1, Relaxed), mask, file, call_log }
+        Audit {
+            settings: settings.clone(),
+            id: NEXT_ID.fetch_add(1, Relaxed),
+            mask,
+            file,
+            call_log,
+            failed_sign_ins: RateLimiter::direct(Quota::per_minute(FAILED_SIGN_INS_A_MINUTE)),
+        }
     }
 
     /// The queue that `audit.required` is about: the file's, or else the call log's.
@@ -115,7 +128,8 @@ impl Audit {
             queue.push(&text, tag, must_be_kept)
         };
         let in_file = self.file.as_ref().map(push);
-        let in_call_log = self.call_log.as_ref().map(push);
+        let has_room = || line.identity.is_some() || self.failed_sign_ins.check().is_ok();
+        let in_call_log = self.call_log.as_ref().filter(|_| has_room()).map(push);
         in_file.or(in_call_log).flatten()
     }
 

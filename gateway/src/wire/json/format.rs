@@ -72,7 +72,11 @@ fn write_string(text: &str, out: &mut Vec<u8>) {
     let _ = serde_json::to_writer(out, text);
 }
 
+/// Indenting can make a deep value a hundred times as long, so the rest of a long text stays on one line.
 fn start_line(indent: usize, out: &mut Vec<u8>) {
-    out.push(b'\n');
-    out.resize(out.len() + indent, b' ');
+    const MAX_INDENTED_LEN: usize = 128 << 10;
+    if out.len() < MAX_INDENTED_LEN {
+        out.push(b'\n');
+        out.resize(out.len() + indent, b' ');
+    }
 }

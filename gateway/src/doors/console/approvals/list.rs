@@ -41,14 +41,19 @@ pub async fn to_decide(viewer: &Viewer) -> Result<Vec<ListedRequest>, Diverted> 
     let mut waiting = Vec::new();
     for listed in listed(viewer, RequestScope::Open).await? {
         let stored = &listed.stored;
-        if stored.status == Status::Pending
-            && !stored.was_approved_by(&viewer.caller)
-            && Judge::might_accept(runtime, stored, &viewer.caller)
-            && let Some(arguments) = approvals::load_arguments(&viewer.accounts.store, &stored.id)
+        if stored.status != Status::Pending || stored.was_approved_by(&viewer.caller) {
+            continue;
+        }
+        let may_decide = match Judge::foresee(runtime, stored, &viewer.caller) {
+            Some(may_decide) => may_decide,
+            None => approvals::load_arguments(&viewer.accounts.store, &stored.id)
                 .await
                 .or_unavailable(&viewer.site)?
-            && Judge::of_stored(runtime, stored, &arguments).may_decide(&viewer.caller)
-        {
+                .is_some_and(|arguments| {
+                    Judge::of_stored(runtime, stored, &arguments).may_decide(&viewer.caller)
+                }),
+        };
+        if may_decide {
             waiting.push(listed);
         }
     }

@@ -1,5 +1,6 @@
 //! One request's page, and the forms that approve, reject or withdraw it.
 
+use crate::net::offload;
 use axum::extract::Path;
 use http::StatusCode;
 use maud::{Markup, html};
@@ -36,6 +37,8 @@ async fn viewed(viewer: &Viewer, id: &str) -> Result<ViewedRequest, Diverted> {
     if !id.bytes().all(|byte| byte.is_ascii_graphic()) {
         return Err(missing());
     }
+    // The arguments may be long, and deeply nested.
+    offload::leave_worker().await;
     let stored = approvals::load(store, id).await.or_unavailable(site)?.ok_or_else(missing)?;
     let arguments = approvals::load_arguments(store, id).await.or_unavailable(site)?.ok_or_else(missing)?;
     let judge = Judge::of_stored(&site.snapshot.runtime, &stored, &arguments);
@@ -115,6 +118,7 @@ fn page(
         }))
         @if let Some(client) = &request.client { (fact("Client", foreign_text(client))) }
         (fact("Upstream", html! { (request.tool.upstream) }))
+        @for (name, value) in &request.headers { (fact("Header", html! { code { (name) ": " (foreign_text(value)) } })) }
         (fact("Asked", moment(stored.created_at)))
         @if stored.status.is_open() { (fact("Expires", moment(stored.open_until))) }
         @for rule in viewed.judge.rules.iter().map(|rule| &rule.settings) {
@@ -125,6 +129,9 @@ fn page(
     let arguments = html! { div.body { (whole_json_block(&viewed.arguments.shown)) } };
     let content = html! {
         (notice)
+        @if request.follows_equal_call && stored.status == Status::Pending {
+            p.callout.warn { "An equal call has already run, on an earlier approval. Approving this one runs it a second time." }
+        }
         div.columns {
             (panel("Arguments", "Exactly what will be sent. An approval holds for these alone, and once.", arguments))
             (panel("The request", "", html! { dl.body.facts { (facts) } }))
@@ -208,7 +215,7 @@ fn what_follows(viewed: &ViewedRequest) -> &'static str {
         Status::Used => "The call was made, which used the approval up.",
         Status::Withdrawn => "Its caller withdrew it, and nothing ran.",
         Status::Replaced => {
-            "The call's final arguments changed, so a new request took its place. Nothing ran."
+            "The call's final arguments changed, or the rules did, so this request ended unused."
         }
         Status::Expired => "It expired, and nothing ran.",
     }

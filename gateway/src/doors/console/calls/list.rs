@@ -1,5 +1,6 @@
 //! The list of calls, newest first.
 
+use crate::doors::console::numbers::in_days;
 use std::collections::HashMap;
 use std::time::Duration;
 
@@ -73,7 +74,7 @@ pub async fn show(viewer: Viewer, query: PageQuery) -> ConsoleResult {
         }
     };
     let title = if viewer.is_admin { "Everyone's calls" } else { "Your calls" };
-    let summary = format!("Newest first. Calls are kept for {}.", humantime::format_duration(keep));
+    let summary = format!("Newest first. Calls are kept for {}.", in_days(keep));
     let content = html! {
         (filter_form(&viewer, &query, is_filtered))
         (suggestions)

@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 
 use crate::call::Code;
-use crate::call_log::{Key, LoggedCall};
+use crate::call_log::{Key, LoggedCall, why_it_failed};
 use crate::doors::console::frame::CALLS;
 use crate::doors::console::numbers::duration;
 use crate::doors::console::viewer::Viewer;
@@ -60,15 +60,8 @@ impl ShownCall {
         viewer.site.link(&format!("{}/{}", CALLS.path, self.text("id")))
     }
 
-    /// The most telling line there is on why it failed. Empty if it didn't.
     pub fn why(&self) -> String {
-        if self.line.has("hidden") {
-            return match self.line.str("rule_name").or(self.line.str("rule")) {
-                Some(rule) => format!("Hidden from this user by the rule {rule}."),
-                None => "Hidden from this user: no rule allows it, at this door and endpoint.".into(),
-            };
-        }
-        ["cause", "error", "reason"].iter().find_map(|name| self.line.str(name)).unwrap_or_default().into()
+        why_it_failed(&self.line)
     }
 
     pub fn outcome_tag(&self) -> Markup {

@@ -154,7 +154,7 @@ fn number(text: &str, is_whole: bool) -> Result<Json, String> {
     let zero = if rest.starts_with(|first: char| first.is_ascii_digit()) { "" } else { "0" };
     let json = Json::parse(format!("{sign}{zero}{rest}").into())
         .ok()
-        .filter(|_| digits.contains(|it: char| it.is_ascii_digit()));
+        .filter(|_| digits.trim_start_matches('.').starts_with(|it: char| it.is_ascii_digit()));
     match json.filter(|json| json.kind() == Kind::Number) {
         Some(json) if !is_whole || !json.text().contains(['.', 'e', 'E']) => Ok(json),
         _ if is_whole => Err("Enter a whole number, in digits alone.".into()),

@@ -22,7 +22,7 @@ use crate::doors::console::frame::{CALLS, Heading, TOOLS, USAGE, csrf_field, pan
 use crate::doors::console::query::PageQuery;
 use crate::doors::console::viewer::Viewer;
 use crate::doors::pages::Notice;
-use crate::doors::pages::widgets::{foreign_text, json_block, readable_json, text_block};
+use crate::doors::pages::widgets::{foreign_text, json_block, readable_json};
 use crate::manual::{self, ToolDoc};
 use crate::snapshot::{CatalogRow, CatalogView};
 use crate::wire::json::{Json, Kind, Object};
@@ -234,7 +234,7 @@ impl<'a> ShownTool<'a> {
 
     fn manual_panel(&self) -> Markup {
         let content = html! {
-            div.body { (text_block(&manual::page(&self.doc))) }
+            div.body.manual { (manual_lines(&manual::page(&self.doc))) }
             details { summary { "The definition, as JSON" } div { (json_block(&self.doc.definition)) } }
         };
         panel("Manual", "What an agent reads about it.", content)
@@ -260,6 +260,19 @@ impl<'a> ShownTool<'a> {
             },
         };
         TOOLS.show_item(viewer, status, &heading, content)
+    }
+}
+
+/// A manual page's headings stand at the margin. Its other lines keep their indentation when they wrap.
+fn manual_lines(page: &str) -> Markup {
+    html! {
+        @for line in page.lines().filter(|line| !line.trim().is_empty()) {
+            @match line.strip_prefix("    ") {
+                Some(text) if text.starts_with("    ") => p.quiet.indented { (foreign_text(text.trim())) },
+                Some(text) => p { (foreign_text(text)) },
+                None => h3 { (foreign_text(line)) },
+            }
+        }
     }
 }
 
