@@ -1,6 +1,6 @@
-//! The store's first version, on both databases. `credentials.json` has what the sample's clients were given.
+//! Each version of the store, on both databases. `credentials.json` has what the first sample's clients were given.
 //!
-//! The sample is sealed with `CLUSTER_SECRET`, for `PUBLIC_URL`. Ann and Bob each signed in at a client, and the provider
+//! That sample is sealed with `CLUSTER_SECRET`, for `PUBLIC_URL`. Ann and Bob each signed in at a client, and the provider
 //! gave a refresh token only for Ann. She also made a key, connected `tracker`, and saved a secret for `wiki`.
 
 use crate::login::kit::*;
@@ -11,10 +11,24 @@ on_both_stores!(
     refresh_tokens_of_format_1_open,
     connections_of_format_1_reach_their_upstreams,
     a_browser_of_format_1_is_still_signed_in,
+    calls_and_approvals_of_format_2_open,
 );
 
 /// Where the provider and the upstreams were when the sample was written. Nothing listens there.
 const OLD_ORIGIN: &str = "http://127.0.0.1:1";
+
+fn restore(company: &Company, dump: &str) {
+    match &company.postgres {
+        Some(postgres) => drop(postgres.sql(dump)),
+        None => {
+            company.setup.write("state/store.db", "");
+            rusqlite::Connection::open(company.setup.path("state/store.db"))
+                .unwrap()
+                .execute_batch(dump)
+                .unwrap();
+        }
+    }
+}
 
 struct Sample {
     company: Company,
@@ -42,15 +56,7 @@ impl Sample {
         merge(&mut company.config["upstreams"], &upstreams);
         company.setup.write(CONFIG_FILE, company.config.to_string());
 
-        let dump = read("store.sql");
-        match &company.postgres {
-            Some(postgres) => drop(postgres.sql(&dump)),
-            None => {
-                company.setup.write("state/store.db", "");
-                let file = rusqlite::Connection::open(company.setup.path("state/store.db")).unwrap();
-                file.execute_batch(&dump).unwrap();
-            }
-        }
+        restore(&company, &read("store.sql"));
         Self { company: company.started(), credentials: parse(&read("credentials.json")) }
     }
 
@@ -116,4 +122,31 @@ fn a_browser_of_format_1_is_still_signed_in(database: Database) {
         assert_eq!(page.status, 200, "{path}");
         assert_has(&page.text, part);
     }
+}
+
+fn calls_and_approvals_of_format_2_open(database: Database) {
+    let read =
+        |name: &str| std::fs::read_to_string(repo().join("tests/formats/store-v2").join(name)).unwrap();
+    let (company, backend) = (
+        Company::plan(database, Shape::Standard, json!({})),
+        Backend::answering(200, json!({"success": true})),
+    );
+    let store =
+        company.postgres.as_ref().map(|postgres| format!("store: {}\n", postgres.url())).unwrap_or_default();
+    company.setup.write(CONFIG_FILE, store + &read("trunkline.yaml").replace(OLD_ORIGIN, &backend.url));
+    restore(&company, &read("store.sql"));
+
+    let lines = parse(company.run(&["calls", "--json", "--sub", "ann@example.com"]).ok());
+    assert_eq!([&lines[0]["arguments"]["amount"], &lines[1]["arguments"]["amount"]], [2, 1]);
+    let teams = parse(company.run(&["usage", "--json", "--by", "team"]).ok());
+    assert_eq!((&teams[0]["team"], &teams[0]["calls"]), (&json!("eng"), &json!(2)));
+
+    let gateway = company.setup.serve();
+    let refund = |amount| {
+        post(format!("{}/v1/tools/a__refund", gateway.url), json!({"amount": amount}))
+            .bearer_auth("the-key-of-the-sample")
+            .fetch()
+    };
+    assert_eq!(refund(1).json()["id"], lines[1]["id"]);
+    assert_eq!(refund(2).status, 200);
 }
