@@ -21,5 +21,6 @@ mod protocol;
 mod reliability;
 mod replicas;
 mod rest;
+mod scripts;
 mod sdk;
 mod support;

@@ -13,6 +13,7 @@ use crate::cache::{ResultCache, invalidate_with_fallbacks};
 use crate::call::{CallResult, Caller, ConnectionNeed, Reply, Request, boxed};
 use crate::cluster::{Cluster, ClusterMessage, ReceivedMessage};
 use crate::deferred::{Deferred, Exchange, resume_for_replica};
+use crate::kept_results::KeptResults;
 use crate::methods::explain::{self, Explanation, OwnCatalogs};
 use crate::methods::{
     completions, connect, initialize, listen, lists, prompts, resources, skills, subscriptions, tasks, tools,
@@ -24,6 +25,7 @@ use crate::search::Search;
 use crate::snapshot::{CallerCatalogs, Snapshot, SnapshotEvent, Snapshots};
 use crate::tools::update_search_index;
 use crate::upstreams::Identity;
+use crate::util::fair_counter::FairCounter;
 use crate::util::state_dir::StateDir;
 use crate::wire::json::Object;
 use crate::wire::revision::Method;
@@ -32,9 +34,6 @@ use crate::wire::revision::Method;
 const ROOTS_NOTIFY_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long shutdown waits for the calls that it has cancelled to end.
 const CUT_OFF_TIMEOUT: Duration = Duration::from_secs(1);
-
-/// How often one call asks its user to connect: for an account, for a further scope, and for a fallback.
-const MAX_CONNECT_QUESTIONS: usize = 3;
 
 pub struct Gateway {
     pub cluster: Arc<Cluster>,
@@ -56,6 +55,8 @@ impl Gateway {
             cluster: cluster.clone(),
             cache,
             search: Search::new(state),
+            kept_results: KeptResults::new(cluster.clone()),
+            running_scripts: FairCounter::default(),
             draining: draining.clone(),
             nested_calls: Box::new(tools::NestedToolCalls),
         });
@@ -133,7 +134,7 @@ impl Gateway {
         record: &mut Record,
     ) -> CallResult {
         result = result.map_err(|failure| connect::after_earlier_rounds(request, failure));
-        for _ in 0..MAX_CONNECT_QUESTIONS {
+        for _ in 0..connect::MAX_CONNECT_QUESTIONS {
             let Some(need) = connect::askable_need(request, &result) else { break };
             record.take().finish(&mut result);
             if request.client.answers_in_rounds {
@@ -318,6 +319,7 @@ impl Gateway {
             snapshot.runtime.rate_limits.iter().for_each(|limit| limit.sweep());
             snapshot.routes().iter().for_each(|route| route.outbound.sweep());
             self.services.cache.sweep();
+            self.services.kept_results.sweep();
             self.services.caller_catalogs.sweep();
         }
     }
@@ -325,6 +327,14 @@ impl Gateway {
     /// The suspended calls and running jobs.
     pub fn deferred_count(&self) -> usize {
         self.deferred.count()
+    }
+
+    pub fn kept_result_bytes(&self) -> usize {
+        self.services.kept_results.bytes()
+    }
+
+    pub fn running_script_count(&self) -> usize {
+        self.services.running_scripts.get()
     }
 
     pub fn cached_bytes(&self) -> u64 {

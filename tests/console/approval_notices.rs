@@ -44,3 +44,9 @@ fn a_hook_that_fails_is_tried_again_and_holds_up_no_call() {
     eventually("the failure to be counted", || count("failed") == 1.0);
     company.wait_logged("approvals.notify");
 }
+
+#[test]
+fn a_misspelled_variable_is_a_config_error() {
+    let config = r#"approvals: {notify: {url: "https://chat.test", body: {text: "{{ approval.name }}"}}}"#;
+    assert_has(Setup::new(config).run(&["check"]).exits(2), "`approval` has no `name`");
+}

@@ -8,7 +8,7 @@ mod approval_rules;
 mod audit_line;
 mod call_log;
 mod chromium;
-mod kit;
+pub mod kit;
 mod pages;
 mod person;
 mod rights;

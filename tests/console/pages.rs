@@ -158,3 +158,13 @@ fn a_calls_page_leads_to_its_inner_calls() {
     assert_has(&ann.open(&outer).text, &inner);
     assert_has(&ann.open(&inner).text, &outer);
 }
+
+#[test]
+fn an_admin_finds_a_tool_that_is_hidden_from_them_and_cannot_call_it() {
+    let company = start(Database::Sqlite, json!({"policy": policy([json!({"deny": "a__payroll"})])}));
+    let admin = company.browser("root");
+    assert_has(&admin.open("/console/tools").text, "a__payroll");
+    let page = admin.open("/console/tools/a__payroll");
+    assert_has(&page.text, "Who called it");
+    assert_lacks(&page.text, "Call tool");
+}

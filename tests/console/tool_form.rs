@@ -107,8 +107,9 @@ fn a_call_from_the_form_meets_the_same_rules_and_passes_on_no_cookie() {
     assert!(company.server.calls().is_empty());
 
     assert_has(&ann.submit(&press("a__payroll"), "Accept", &[]).text, r#"tag good">ok<"#);
-    approve(&company, "ann", &pending_request(&company));
-    assert_has(&press("a__refund").text, r#"tag good">ok<"#);
+    let request = pending_request(&company);
+    approve(&company, "ann", &request);
+    assert_has(&ann.submit(&ann.open(&request), "Make the call", &[]).text, r#"tag good">ok<"#);
     assert!(company.server.requests().iter().all(|request| request.header("cookie").is_empty()));
 }
 
@@ -121,4 +122,17 @@ fn a_user_has_the_scopes_in_the_console_that_a_client_of_theirs_could_get() {
         |browser: &UserAgent| browser.submit(&browser.open("/console/tools/a__echo"), "Call tool", &[]);
     assert_has(&press(&ann).text, r#"tag good">ok<"#);
     assert_has(&press(&company.browser("bob")).text, "insufficient_scope");
+}
+
+#[test]
+fn reloading_a_result_does_not_repeat_a_write() {
+    let company = start(Database::Postgres, json!({}));
+    let ann = company.browser("ann");
+    let form = ann.open("/console/tools/a__payroll");
+    ann.submit(&form, "Call tool", &[]);
+    let reloaded = ann.submit(&form, "Call tool", &[]);
+    assert_has(&reloaded.text, "This form was sent before");
+    assert_eq!(company.server.calls().len(), 1);
+    ann.submit(&reloaded, "Call tool", &[]);
+    assert_eq!(company.server.calls().len(), 2);
 }

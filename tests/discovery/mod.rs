@@ -1,10 +1,13 @@
 //! Finding tools: `man`, `discovery: search`, ranking, and endpoints.
 
 mod call_tool;
+mod compact;
 mod embeddings;
 mod endpoints;
+mod kept_results;
 mod large_catalog;
 mod manual;
+mod published;
 mod sdk_clients;
 mod search;
 

@@ -2,6 +2,7 @@
 
 mod direct_execution;
 mod knowledge;
+mod order_desk;
 mod research;
 mod wiki;
 

@@ -268,3 +268,13 @@ fn spans_reach_a_loopback_collector_past_any_proxy_and_under_its_own_certificate
     }
     assert!(proxy.requests().is_empty());
 }
+
+#[test]
+fn each_of_a_scripts_calls_has_a_span_under_the_scripts() {
+    let (collector, server) = (Collector::start(), Mcp::new(MODERN));
+    let gateway = collector.setup(format!("scripts: true\n{}", upstream("a", &server.url, ""))).serve();
+    gateway.client(MODERN).call("run_script", json!({"code": "await tools.a__echo()"})).ok();
+    let inner = collector.child_of(&collector.served("tools/call run_script"));
+    assert_eq!(inner["name"], "tools/call a__echo");
+    assert_eq!(collector.child_of(&inner)["kind"], "client");
+}

@@ -152,11 +152,18 @@ pub struct RequestedArguments {
     /// The same with each renamed argument under its other spelling too. Null if there is none.
     #[serde(with = "raw_json")]
     respelled: Json,
+    /// For a call from a tool's form, the arguments as they were entered, so that its page can make the call again.
+    #[serde(default)]
+    pub entered: Option<String>,
 }
 
 impl RequestedArguments {
     pub fn new(shown: Json, variable: Json) -> RequestedArguments {
-        RequestedArguments { respelled: if variable == shown { Json::NULL } else { variable }, shown }
+        RequestedArguments {
+            respelled: if variable == shown { Json::NULL } else { variable },
+            shown,
+            entered: None,
+        }
     }
 
     /// What expressions see as `args`.

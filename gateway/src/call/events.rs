@@ -57,6 +57,8 @@ pub enum Unanswered {
     TooSlow,
     /// The answer may have gone to another replica, which can't pass it on.
     RedisDown,
+    /// The user has refused an earlier question of the same script.
+    RefusedBefore,
 }
 
 /// The call was cancelled through `Events::cancel`.
@@ -86,7 +88,9 @@ struct EventQueue {
     /// The capability that the client lacked, if a question could not be put to it.
     missing_capability: Option<&'static str>,
     open_questions: u32,
-    /// When the current pause of the timeout began. `None` while no question is open.
+    /// The open questions, and a script's calls that wait for a person in other ways.
+    pause_count: u32,
+    /// When the current pause of the timeout began. `None` while there is none.
     paused_since: Option<Instant>,
     paused_for: Duration,
     last_sign_of_life: Option<Instant>,
@@ -211,10 +215,17 @@ impl Events {
     pub fn activity(&self) -> CallActivity {
         let state = self.state.lock();
         CallActivity {
-            is_paused: state.open_questions > 0,
+            is_paused: state.pause_count > 0,
             paused_for: state.paused_for,
             last_sign_of_life: state.last_sign_of_life,
         }
+    }
+
+    pub(super) fn pause(&self) -> Pause<'_> {
+        let mut state = self.state.lock();
+        state.pause_count += 1;
+        state.paused_since.get_or_insert_with(Instant::now);
+        Pause(self)
     }
 
     /// All the time that a question has been open, up to now.
@@ -265,9 +276,25 @@ impl Events {
     }
 }
 
+/// Pauses the call's timeout while it lives.
+pub struct Pause<'a>(&'a Events);
+
+impl Drop for Pause<'_> {
+    fn drop(&mut self) {
+        let mut state = self.0.state.lock();
+        state.pause_count -= 1;
+        if state.pause_count == 0
+            && let Some(since) = state.paused_since.take()
+        {
+            state.paused_for += since.elapsed();
+            state.last_sign_of_life = Some(Instant::now());
+        }
+    }
+}
+
 /// Pauses the call's timeout while it lives, and withdraws the question if no answer came.
 struct OpenQuestion<'a> {
-    events: &'a Events,
+    pause: Pause<'a>,
     id: Arc<str>,
     is_answered: bool,
 }
@@ -279,24 +306,17 @@ impl OpenQuestion<'_> {
             return None;
         }
         state.open_questions += 1;
-        state.paused_since.get_or_insert_with(Instant::now);
-        Some(OpenQuestion { events, id: random_id().into(), is_answered: false })
+        drop(state);
+        Some(OpenQuestion { pause: events.pause(), id: random_id().into(), is_answered: false })
     }
 }
 
 impl Drop for OpenQuestion<'_> {
     fn drop(&mut self) {
-        let mut state = self.events.state.lock();
-        state.open_questions -= 1;
-        if state.open_questions == 0
-            && let Some(since) = state.paused_since.take()
-        {
-            state.paused_for += since.elapsed();
-            state.last_sign_of_life = Some(Instant::now());
-        }
-        drop(state);
+        let events = self.pause.0;
+        events.state.lock().open_questions -= 1;
         if !self.is_answered {
-            self.events.push(Event::Withdrawn(self.id.clone()));
+            events.push(Event::Withdrawn(self.id.clone()));
         }
     }
 }

@@ -497,6 +497,10 @@ impl From<Unanswered> for Failure {
                 Code::InputRequired,
                 "A question got no answer while Redis was down, and one sent to another replica can't arrive. Call again, and answer it.",
             ),
+            Unanswered::RefusedBefore => Failure::new(
+                Code::Denied,
+                "The user has refused a question of this script, so it may ask no more.",
+            ),
             Unanswered::TooSlow => Failure::new(
                 Code::InputRequired,
                 "A question was not answered within limits.max_ask. Call again, and answer it.",

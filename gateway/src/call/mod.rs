@@ -21,5 +21,5 @@ pub use failure::{Blame, Code, ConnectionNeed, Failure, Fault, Ran};
 pub use id::{new_call_id, time_in_call_id};
 pub use outcome::{CallResult, Outcome, rpc_error_code};
 pub use reply::{Reply, Step, Steps, boxed};
-pub use request::{ClientId, ClientInfo, Door, Request, Session, UserId, detached_headers};
+pub use request::{ClientId, ClientInfo, Door, Request, ScriptScope, Session, UserId, detached_headers};
 pub use subject::{Matching, Subject, SubjectRange};

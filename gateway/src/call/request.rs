@@ -1,7 +1,8 @@
 //! A request, and what is known of the client that sent it.
 
+use std::fmt::Display;
 use std::net::IpAddr;
-use std::sync::atomic::{AtomicBool, AtomicU16};
+use std::sync::atomic::{AtomicBool, AtomicU16, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -9,8 +10,8 @@ use http::{HeaderMap, HeaderValue};
 use parking_lot::Mutex;
 
 use super::caller::Caller;
-use super::events::{Events, Unanswered};
-use super::failure::Code;
+use super::events::{Events, Pause, Unanswered};
+use super::failure::{Code, Failure};
 use super::id::{inner_call_id, new_call_id};
 use super::session::SessionState;
 use crate::util::crypto::sha256;
@@ -153,10 +154,22 @@ pub struct Request {
     pub backend_status: AtomicU16,
     /// The client has left, and the call runs on with nobody to take its result.
     pub is_abandoned: AtomicBool,
+    /// Set for a call that a script makes.
+    pub script: Option<Arc<ScriptScope>>,
+    /// Set once this request runs a script: the list of the calls that the script has made so far.
+    script_calls: OnceLock<Arc<dyn Display + Send + Sync>>,
     /// The id of the call that made this one, such as for a look-up.
     pub parent_id: Option<Arc<str>>,
     own_id: OnceLock<Arc<str>>,
     replaced_id: Mutex<Option<ReplacedId>>,
+}
+
+/// The script that a call comes from.
+pub struct ScriptScope {
+    /// The request that runs the script.
+    pub request: Arc<Request>,
+    /// The only tools that a declared script may call. `None` for `run_script`.
+    pub uses: Option<Vec<String>>,
 }
 
 /// What stands in for a request's own id once it has asked for approval.
@@ -181,6 +194,8 @@ impl Request {
             backend_status: AtomicU16::new(0),
             is_abandoned: AtomicBool::new(false),
             parent_id: None,
+            script: None,
+            script_calls: OnceLock::new(),
             own_id: OnceLock::new(),
             replaced_id: Mutex::new(None),
         }
@@ -191,6 +206,43 @@ impl Request {
     pub fn inside(self, parent: &Request) -> Request {
         let parent_id = parent.call_id();
         Request { own_id: inner_call_id(&parent_id).into(), parent_id: Some(parent_id), ..self }
+    }
+
+    /// Notes that this request runs a script, whose calls `calls` lists.
+    pub fn begin_script(&self, calls: Arc<dyn Display + Send + Sync>) {
+        self.was_dispatched.store(true, Relaxed);
+        let _ = self.script_calls.set(calls);
+    }
+
+    pub fn runs_script(&self) -> bool {
+        self.script_calls.get().is_some()
+    }
+
+    /// Adds to a failure the calls that this request's script has made, if it runs one.
+    pub fn with_script_calls(&self, failure: Failure) -> Failure {
+        match self.script_calls.get() {
+            Some(calls) => {
+                let advice = format!("{}\n\n{calls}", failure.advice);
+                failure.advising(advice)
+            }
+            None => failure,
+        }
+    }
+
+    /// The requests of the scripts that this call is inside, the innermost first.
+    fn enclosing_scripts(&self) -> impl Iterator<Item = &Request> {
+        std::iter::successors(self.script.as_ref(), |script| script.request.script.as_ref())
+            .map(|script| &*script.request)
+    }
+
+    /// Whether the client that would get this call's result, or its script's, has left.
+    pub fn has_client_left(&self) -> bool {
+        self.enclosing_scripts().last().unwrap_or(self).is_abandoned.load(Relaxed)
+    }
+
+    /// Stops the clock of each script that this call is inside, while the call waits for a person.
+    pub fn pause_scripts(&self) -> Vec<Pause<'_>> {
+        self.enclosing_scripts().map(|request| request.events.pause()).collect()
     }
 
     fn own_id(&self) -> &Arc<str> {

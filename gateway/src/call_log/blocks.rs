@@ -40,8 +40,9 @@ pub struct BlockColumns {
     pub end_slot: i64,
 }
 
+/// A call that waits for its approval has not failed.
 pub fn is_failure(outcome: &str) -> bool {
-    !matches!(outcome, "ok" | "started")
+    !matches!(outcome, "ok" | "started" | "approval_pending")
 }
 
 pub fn slot_of_id_time(unix_ms: i64) -> i64 {
@@ -121,6 +122,9 @@ pub fn why_it_failed(line: &Object) -> String {
             Some(rule) => format!("Hidden from this user by the rule {rule}."),
             None => "Hidden from this user: no rule allows it, at this door and endpoint.".into(),
         };
+    }
+    if line.get("outcome").is_some_and(|outcome| outcome.is_str("approval_pending")) {
+        return "It needs approval, and had none yet.".into();
     }
     ["cause", "error", "reason"].iter().find_map(|name| line.str(name)).unwrap_or_default().into()
 }

@@ -13,7 +13,7 @@ use crate::config::Globs;
 use crate::store::{Store, StoreError, sql};
 use crate::telemetry::{millis, now_ms};
 
-/// The `outcome` that stands for all but `ok` and `started`.
+/// The `outcome` that stands for all but `ok`, `started` and `approval_pending`.
 pub const ANY_FAILURE: &str = "error";
 /// A condition with more keys than this doesn't pick the index.
 const MAX_INDEXED_KEYS: usize = 8;

@@ -7,7 +7,7 @@ use crate::store::SqlRow;
 #[derive(Debug, Default, Clone, Copy, PartialEq)]
 pub struct Totals {
     pub calls: i64,
-    /// The calls whose outcome is not `ok`.
+    /// The calls that failed.
     pub errors: i64,
     pub total_us: i64,
     pub max_us: i64,

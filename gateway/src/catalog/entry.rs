@@ -95,9 +95,14 @@ impl Entry {
         }
     }
 
-    /// A tool that the gateway runs itself. None of them changes anything.
+    /// A tool that the gateway runs itself.
     pub fn built_in(name: &str, definition: Object) -> Entry {
-        let variable = tool_variable(name, "", name).with("read_only", true).with("destructive", false);
+        let may_write = definition
+            .get("annotations")
+            .and_then(|hints| hints.get("destructiveHint"))
+            .is_some_and(|hint| hint.is_true());
+        let variable =
+            tool_variable(name, "", name).with("read_only", !may_write).with("destructive", may_write);
         let subject = Subject {
             kind: ListKind::Tools,
             name: name.into(),
@@ -217,6 +222,10 @@ impl Entry {
             }
         }
         all.into()
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        self.subject.variable.json().get("read_only").is_some_and(|flag| flag.is_true())
     }
 
     /// False for a tool that only its server's app may call.

@@ -1,8 +1,7 @@
 //! An upstream's lists of tools, prompts, resources and templates, before any check or setting is applied.
 
 use std::sync::Arc;
-use std::time::Duration;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
@@ -30,6 +29,9 @@ pub struct OperationFacts {
     pub tags: Vec<String>,
     /// Pairs of an argument's other spelling and its name.
     pub renamed_arguments: Vec<(String, String)>,
+    /// The names and types in a successful reply. A last known catalog lacks it.
+    #[serde(skip)]
+    pub reply_schema: Option<Json>,
 }
 
 impl From<Json> for ListedEntry {

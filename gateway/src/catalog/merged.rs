@@ -9,7 +9,7 @@ use super::entry::Entry;
 use super::upstream_catalog::UpstreamCatalog;
 use super::{names, uris};
 use crate::call::Subject;
-use crate::config::DEFAULT_MAX_NAME;
+use crate::config::{DEFAULT_MAX_NAME, Discovery, EndpointConfig, Settings};
 use crate::util::table::Hasher;
 use crate::wire::revision::ListKind;
 
@@ -23,13 +23,33 @@ pub enum Executor {
     /// The built-in tool at this position in `tools::ALL`.
     Local {
         index: usize,
-        /// The tool exists only where `discovery` is `search`.
-        needs_search: bool,
+        need: ToolNeed,
     },
     /// The gateway's tool for connecting an account at this upstream.
     Connect(RouteId),
     /// No tool or upstream: the method's own handler answers, as for `tools/list`.
     Method,
+}
+
+/// The setting without which a built-in tool doesn't exist at an endpoint.
+#[derive(Clone, Copy, PartialEq)]
+pub enum ToolNeed {
+    Nothing,
+    /// `discovery` is `search` or `compact`.
+    Search,
+    Scripts,
+    KeptResults,
+}
+
+impl ToolNeed {
+    pub fn is_met(self, settings: &Settings, endpoint: Option<&EndpointConfig>) -> bool {
+        match self {
+            ToolNeed::Nothing => true,
+            ToolNeed::Search => settings.discovery_at(endpoint) != Discovery::Full,
+            ToolNeed::Scripts => settings.runs_scripts_at(endpoint),
+            ToolNeed::KeptResults => settings.large_results_at(endpoint).is_some(),
+        }
+    }
 }
 
 pub struct BuiltInEntry {
@@ -51,6 +71,12 @@ impl<Plan> Row<Plan> {
 
     pub fn subject(&self) -> &Subject {
         &self.entry.subject
+    }
+
+    /// Whether it is `run_script`, or a declared script.
+    pub fn runs_a_script(&self) -> bool {
+        matches!(self.executor, Executor::Local { need: ToolNeed::Scripts, .. })
+            || self.entry.tool.as_ref().is_some_and(|tool| tool.settings.script.is_some())
     }
 
     /// `None` unless an upstream answers.

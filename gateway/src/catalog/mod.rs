@@ -23,6 +23,6 @@ mod validate;
 
 pub use entry::Entry;
 pub use listing::{ListedEntry, Listing, OperationFacts};
-pub use merged::{BuiltInEntry, Catalog, CatalogParts, Executor, ReservedNames, RouteId, Row};
+pub use merged::{BuiltInEntry, Catalog, CatalogParts, Executor, ReservedNames, RouteId, Row, ToolNeed};
 pub use tool::{Repeat, Tool};
 pub use upstream_catalog::UpstreamCatalog;

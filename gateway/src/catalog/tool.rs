@@ -69,8 +69,7 @@ impl Tool {
         let settings = upstream.tools.for_tool(upstream_name);
         let listed_schema = definition.get("inputSchema").cloned().unwrap_or(Json::EMPTY_OBJECT);
         let advertised_schema = schema::with_settings(&settings, &listed_schema);
-        let validates =
-            settings.validate.unwrap_or(upstream.kind() == UpstreamKind::Rest || !settings.params.is_empty());
+        let validates = settings.validate.unwrap_or(!upstream.kind().is_mcp() || !settings.params.is_empty());
         // An MCP server's schema passes as it came, unless the gateway checks calls against it. A schema made from OpenAPI
         // has `items` on every array.
         let may_need_rewrite = (validates || upstream.kind() == UpstreamKind::Rest)
@@ -125,6 +124,14 @@ impl Tool {
 
     pub fn sets_arguments(&self) -> bool {
         !self.settings.inject.is_empty() || !self.settings.defaults.is_empty()
+    }
+
+    /// What its OpenAPI description says that it answers with. `None` if `response.result` gives something else.
+    pub fn reply_schema(&self) -> Option<&Json> {
+        let is_reshaped = self.settings.poll.is_some()
+            || self.settings.request.is_some()
+            || self.settings.response.as_ref().is_some_and(|response| response.result.is_some());
+        self.operation.as_ref()?.reply_schema.as_ref().filter(|_| !is_reshaped)
     }
 
     /// Whether any of the tool's own settings makes the gateway look into a call's arguments.

@@ -239,7 +239,7 @@ pub struct CallLogArgs {
     #[arg(long, value_name = "WHEN", value_parser = time_since)]
     pub since: Option<Duration>,
     /// Only this user's calls, by their `sub` or email
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, alias = "user", value_name = "NAME")]
     pub sub: Option<String>,
     /// Only calls to this tool, or to those that match a glob
     #[arg(long, value_name = "NAME")]

@@ -12,6 +12,7 @@ use crate::call_log::names::{self, LoggedName};
 use crate::call_log::{
     CallFilter, Dimension, FilterTerms, Key, LoggedCall, Totals, count, search, why_it_failed,
 };
+use crate::manual::one_line;
 use crate::store::{self, Store};
 use crate::telemetry::escape_invisible;
 
@@ -20,7 +21,7 @@ const DEFAULT_TABLE_LEN: usize = 50;
 const PAGE_LEN: usize = 2000;
 /// How many of a group's tools or teams a table names.
 const MAX_NAMED_PARTS: usize = 5;
-const MAX_ERROR_CHARS: usize = 160;
+const MAX_ERROR_LEN: usize = 120;
 
 async fn open(arguments: &Arguments, options: &CallLogArgs) -> Result<(Store, CallFilter), CliError> {
     let config = arguments.load()?;
@@ -71,7 +72,7 @@ pub async fn calls(arguments: &Arguments, options: &CallLogArgs, limit: Option<u
                 .map(|ms| format!("{ms:.1}"))
                 .unwrap_or_default(),
             text("id"),
-            format!("{why:.MAX_ERROR_CHARS$}"),
+            one_line(&why, MAX_ERROR_LEN),
         ]
     };
     let heading = ["TIME", "USER", "TOOL", "OUTCOME", "MS", "ID", "WHY"].map(String::from);

@@ -15,10 +15,8 @@ use crate::call::{Failure, Fault};
 use crate::catalog::{UpstreamCatalog, lints, remarks};
 use crate::cluster::{Cluster, Sealer};
 use crate::config::{Config, UpstreamKind};
-
 use crate::routing::{Route, Target};
 use crate::server;
-
 use crate::store::{self, StoreLocation};
 use crate::telemetry::secrets;
 use crate::wire::revision::ListKind;

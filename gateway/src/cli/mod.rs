@@ -29,6 +29,7 @@ use clap::{CommandFactory, Parser};
 use tracing::level_filters::LevelFilter;
 
 use crate::config;
+use crate::js;
 use crate::telemetry::{logs, secrets};
 use crate::upstreams::watchdog;
 use arguments::{Arguments, Command, StoreCommand, token_or_from_environment};
@@ -36,10 +37,13 @@ use error::{CliError, CommandResult};
 use runtime::on_one_worker;
 
 pub fn main() -> ExitCode {
-    // The watchdog is not a clap subcommand, so that it is in no help text or completion.
+    // The watchdog and the script engine are not clap subcommands, so that they are in no help text or completion.
     if std::env::args_os().skip(1).eq([watchdog::COMMAND]) {
         watchdog::run();
         return ExitCode::SUCCESS;
+    }
+    if std::env::args_os().nth(1).is_some_and(|command| command == js::COMMAND) {
+        return js::run(&std::env::args_os().nth(2).unwrap_or_default().to_string_lossy());
     }
     let arguments = Arguments::parse();
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();

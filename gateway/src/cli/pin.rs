@@ -45,7 +45,7 @@ pub async fn run(arguments: &Arguments, only_compare: bool, claims: Option<&Json
         .runtime
         .routes
         .iter()
-        .filter(|route| route.config.pinned != Some(false) && !route.config.exposes_nothing());
+        .filter(|route| route.config.is_pinned() && !route.config.exposes_nothing());
     let listing = join_all(routes.map(async |route| (route, current_pins(route, &caller).await)));
     let mut differences = Vec::new();
     let mut unreached = Vec::new();

@@ -3,9 +3,10 @@
 //! Replicas of different versions exchange these during a rolling upgrade, so their JSON is a stored format:
 //! a key may be added, and never renamed.
 
+use std::net::IpAddr;
+
 use crate::wire::json::{Json, Object};
 use crate::wire::revision::{Method, Revision};
-use std::net::IpAddr;
 
 #[derive(Debug, PartialEq)]
 pub enum ClusterMessage {

@@ -9,6 +9,7 @@ use super::files::{Files, digest};
 use super::known_keys::known_keys;
 use super::node::{self, ConfigNode, Content, Member};
 use super::reader::NodeReader;
+use super::script_text;
 use super::settings::Settings;
 use super::short_or::ShortOr;
 use super::substitute::substitute;
@@ -127,13 +128,17 @@ impl TreeLoader<'_> {
                 }
             }
         }
+        script_text::escape_templates(&mut root);
         self.substitutions.extend(substitute(&mut root, self.files)?);
+        script_text::read_files(&mut root, self.files)?;
         // A policy whose rules are all commented out must not open everything.
         if let Some(policy @ ConfigNode { content: Content::Null, .. }) = root.get_mut("policy") {
             policy.content = Content::List(Vec::new());
         }
-        // These two sections need no settings, so the bare key turns them on.
-        treat_null_as_empty(root.get_mut("console"));
+        // These sections need no settings, so the bare key turns them on.
+        for key in ["console", "scripts", "large_results"] {
+            treat_null_as_empty(root.get_mut(key));
+        }
         treat_null_as_empty(root.get_mut("auth").and_then(|auth| auth.get_mut("issued_keys")));
         Ok(root)
     }

@@ -6,6 +6,7 @@
 //! and those are checked as a whole (`checks`).
 
 mod access;
+mod agents;
 mod approvals;
 mod audit;
 mod checks;
@@ -24,11 +25,13 @@ pub mod node;
 mod reader;
 mod redirect_uri;
 mod schema;
+mod script_text;
 mod secrets;
 mod settings;
 mod short_or;
 mod sign_in;
 mod substitute;
+mod switch;
 mod tls;
 mod tool;
 mod upstream;
@@ -36,6 +39,7 @@ mod url_pattern;
 mod values;
 
 pub use access::*;
+pub use agents::{LargeResults, ScriptLimits};
 pub use approvals::NotifyConfig;
 pub use audit::{AuditConfig, AuditedArguments};
 pub use connections::{AuthorizationCode, UserSecret};
@@ -52,6 +56,7 @@ pub use secrets::is_secret_name;
 pub use settings::*;
 pub use short_or::ShortOr;
 pub use sign_in::*;
+pub use switch::Switch;
 pub use tls::{ClientTls, ListenerTls};
 pub use tool::*;
 pub use upstream::*;

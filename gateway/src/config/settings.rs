@@ -10,13 +10,15 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::access::{Auth, HookConfig, RateLimitConfig, RuleConfig, Selection};
+use super::agents::{LargeResults, ScriptLimits};
 use super::approvals::ApprovalsConfig;
 use super::audit::AuditConfig;
 use super::globs::Globs;
 use super::short_or::ShortOr;
 use super::sign_in::{ConsoleConfig, LoginConfig, StoreConfig};
+use super::switch::Switch;
 use super::tls::{ClientTls, ListenerTls};
-use super::upstream::{DEFAULT_MAX_NAME, UpstreamConfig};
+use super::upstream::{DEFAULT_MAX_NAME, UpstreamConfig, UpstreamKind};
 use super::values::{FilePath, FixedHeaders, HttpUrl, Listen, Secret, Size, TimeSpan, non_zero};
 use crate::expr::{CALLER, Expr, TOOL, WithVariables};
 
@@ -66,9 +68,13 @@ pub struct Settings {
     pub cache: CacheConfig,
     /// Bounds on what callers and upstreams can make the gateway hold.
     pub limits: Limits,
-    /// `full` lists every tool; `search` lists only the tools that find and call the others.
+    /// `full` lists every tool. `search` lists only the tools that find and call the others, and `compact` also keeps their replies short.
     pub discovery: Discovery,
-    /// Globs of tools that `discovery: search` lists as well.
+    /// Offers `run_script`: `true`, or a map of limits, which also hold for declared scripts.
+    pub scripts: Option<Switch<ScriptLimits>>,
+    /// Keeps large results for `read_result`: `true`, `false`, or a map. Default: on with `discovery: compact`.
+    pub large_results: Option<Switch<LargeResults>>,
+    /// Globs of tools that `search` and `compact` list as well.
     pub always_list: Option<Globs>,
     /// How `search_tools` ranks.
     pub search: SearchConfig,
@@ -135,6 +141,45 @@ impl Settings {
         self.has_console()
             || self.call_log_retention().is_some()
             || self.auth_config().is_some_and(|auth| auth.issued_keys.is_some())
+    }
+
+    /// `None` for the main endpoint, and then each named one.
+    pub fn all_endpoints(&self) -> impl Iterator<Item = Option<&EndpointConfig>> {
+        [None].into_iter().chain(self.endpoints.values().map(|endpoint| Some(&**endpoint)))
+    }
+
+    pub fn discovery_at(&self, endpoint: Option<&EndpointConfig>) -> Discovery {
+        endpoint.and_then(|endpoint| endpoint.discovery).unwrap_or(self.discovery)
+    }
+
+    /// Whether `run_script` is on there.
+    pub fn runs_scripts_at(&self, endpoint: Option<&EndpointConfig>) -> bool {
+        match endpoint.and_then(|endpoint| endpoint.scripts.as_ref()).or(self.scripts.as_ref()) {
+            Some(Switch::Set(is_on)) => *is_on,
+            Some(Switch::Detailed(limits)) => limits.enabled,
+            None => false,
+        }
+    }
+
+    pub fn script_limits(&self, endpoint: Option<&EndpointConfig>) -> ScriptLimits {
+        let own = endpoint.and_then(|endpoint| endpoint.scripts.as_ref()?.details());
+        own.or_else(|| self.scripts.as_ref()?.details()).copied().unwrap_or_default()
+    }
+
+    /// `None` where results are not kept.
+    pub fn large_results_at(&self, endpoint: Option<&EndpointConfig>) -> Option<LargeResults> {
+        match endpoint.and_then(|endpoint| endpoint.large_results.as_ref()).or(self.large_results.as_ref()) {
+            Some(Switch::Detailed(settings)) => Some(*settings),
+            Some(Switch::Set(true)) => {
+                Some(self.large_results.as_ref().and_then(Switch::details).copied().unwrap_or_default())
+            }
+            None if self.discovery_at(endpoint) == Discovery::Compact => Some(LargeResults::default()),
+            Some(Switch::Set(false)) | None => None,
+        }
+    }
+
+    pub fn script_upstreams(&self) -> impl Iterator<Item = &Arc<UpstreamConfig>> {
+        self.upstreams.values().filter(|upstream| upstream.kind() == UpstreamKind::Script)
     }
 
     /// The `auth` section, unless it is missing or `none`.
@@ -247,6 +292,7 @@ pub enum Discovery {
     #[default]
     Full,
     Search,
+    Compact,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -277,6 +323,10 @@ pub struct EndpointConfig {
     pub when: Option<WithVariables<Expr, { CALLER | TOOL }>>,
     /// Default: the top-level `discovery`.
     pub discovery: Option<Discovery>,
+    /// Default: the top-level `scripts`, whose limits `true` takes.
+    pub scripts: Option<Switch<ScriptLimits>>,
+    /// Default: the top-level `large_results`, whose settings `true` takes.
+    pub large_results: Option<Switch<LargeResults>>,
     /// Default: the top-level `always_list`.
     pub always_list: Option<Globs>,
     /// In place of the top-level `instructions`.

@@ -122,6 +122,13 @@ pub enum UpstreamKind {
     Sse,
     Stdio,
     Rest,
+    Script,
+}
+
+impl UpstreamKind {
+    pub fn is_mcp(self) -> bool {
+        !matches!(self, UpstreamKind::Rest | UpstreamKind::Script)
+    }
 }
 
 #[derive(Default, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
@@ -212,6 +219,11 @@ impl UpstreamConfig {
 
     pub fn prefix(&self) -> &str {
         self.prefix.as_deref().unwrap_or(&self.name)
+    }
+
+    /// Whether `pins` applies to it. A script's definition is the config's own.
+    pub fn is_pinned(&self) -> bool {
+        self.pinned != Some(false) && self.kind() != UpstreamKind::Script
     }
 
     pub fn exposes_nothing(&self) -> bool {

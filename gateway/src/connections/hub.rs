@@ -1,7 +1,5 @@
 //! The state of connections that outlives a reload.
 
-use crate::config::Settings;
-use crate::store;
 use std::collections::HashMap;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
@@ -17,6 +15,8 @@ use super::rows::{self, ConnectionRecord, StoredConnection};
 use super::slot::ConnectionSlot;
 use crate::auth::accounts::Accounts;
 use crate::call::Failure;
+use crate::config::Settings;
+use crate::store;
 use crate::store::changes::{self, ChangedRows};
 use crate::store::{Store, StoreError};
 use crate::util::counter::Counter;

@@ -97,7 +97,7 @@ fn no_room(request: &Request, full: Failure) -> Failure {
     let fault = full.fault;
     let failure = if request.was_dispatched.load(Relaxed) {
         let advice = format!("{CAUSE} It may have run in part: check before calling again.");
-        Failure::new(Code::OutcomeUnknown, advice).after_running()
+        request.with_script_calls(Failure::new(Code::OutcomeUnknown, advice).after_running())
     } else {
         full.advising(format!("{CAUSE} Answer the open ones, and call again."))
     };

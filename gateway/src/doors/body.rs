@@ -13,9 +13,8 @@ use super::refusal::Refusal;
 use crate::call::{Caller, Code, Failure};
 use crate::config::Limits;
 use crate::memory::{Collector, MAX_UNCOUNTED_SIZE, Overflow};
-use crate::net::turns;
 use crate::net::yielding::YieldOnce;
-use crate::net::{media_type, offload};
+use crate::net::{media_type, offload, turns};
 use crate::wire::json::{Json, Outline};
 
 /// Reads and checks a JSON body. Returns `None` if the body is empty.

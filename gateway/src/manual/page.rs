@@ -3,6 +3,7 @@
 use indexmap::IndexSet;
 
 use super::parameters::{MergedSchema, Parameters, ToolParameter};
+use super::signature::return_type;
 use super::text::{one_line, truncate};
 use super::tool_doc::ToolDoc;
 use crate::wire::json::Json;
@@ -14,6 +15,7 @@ const MAX_VALUE_BYTES: usize = 200;
 const MAX_OPTION_TEXT_BYTES: usize = 2000;
 /// The bound on the description of a field nested in an argument.
 const MAX_FIELD_TEXT_BYTES: usize = 240;
+const MAX_RETURN_TYPE_BYTES: usize = 3000;
 const MAX_DESCRIPTION_BYTES: usize = 32 * 1024;
 
 /// Schema keywords, and how a page words them.
@@ -32,7 +34,7 @@ const KEYWORD_LABELS: [(&str, &str); 11] = [
 ];
 
 /// A tool's page, laid out like a Unix manual page. The config's `manual` text comes last.
-pub fn page(tool: &ToolDoc) -> String {
+pub fn page(tool: &ToolDoc, shows_result: bool) -> String {
     let parameters = Parameters::of(&tool.definition);
     let sections = [
         ("NAME", tool.headline()),
@@ -41,6 +43,9 @@ pub fn page(tool: &ToolDoc) -> String {
         ("DESCRIPTION", description(tool)),
     ];
     let mut parts = Vec::from(sections.map(|(heading, text)| format!("{heading}\n{}", indented(&text))));
+    if shows_result && let Some(result) = return_type(tool, MAX_RETURN_TYPE_BYTES) {
+        parts.push(format!("RETURNS\n{}", indented(&result)));
+    }
     parts.extend(tool.manual.as_ref().map(|manual| format!("{}\n", manual.trim_end())));
     parts.join("\n")
 }

@@ -88,6 +88,15 @@ impl MergedSchema {
         self.values_of("enum").flat_map(Json::items).chain(self.values_of("const").cloned())
     }
 
+    /// Whether a union also takes values that are not among `choices`.
+    pub fn has_branch_without_choices(&self) -> bool {
+        self.parts.iter().filter(|part| !part.always_applies).any(|SchemaPart { schema, .. }| {
+            schema.get("type").is_some_and(|kind| !kind.is_str("null"))
+                && !schema.has("enum")
+                && !schema.has("const")
+        })
+    }
+
     fn required_names(&self) -> Vec<Json> {
         let unconditional = self.parts.iter().filter(|part| part.always_applies);
         let lists = unconditional.filter_map(|part| part.schema.get("required"));
@@ -101,13 +110,37 @@ fn resolve(reference: &str, root: &Object) -> Option<Json> {
     root.get(first)?.at(rest)
 }
 
+/// A whole schema, in which its parts' references are resolved.
+pub struct SchemaRoot {
+    schema: Json,
+    members: Object,
+}
+
+impl SchemaRoot {
+    pub fn new(schema: &Json) -> SchemaRoot {
+        SchemaRoot { schema: schema.clone(), members: schema.object().unwrap_or_default() }
+    }
+
+    pub fn whole(&self) -> MergedSchema {
+        MergedSchema::of(vec![self.schema.clone()], &self.members)
+    }
+
+    pub fn fields_of(&self, schema: &MergedSchema) -> Vec<ToolParameter> {
+        fields(schema, "", &[], 0, &self.members)
+    }
+
+    /// The schema of an array's items. It is empty for any other schema.
+    pub fn items_of(&self, schema: &MergedSchema) -> MergedSchema {
+        MergedSchema::of(schema.values_of("items").cloned().collect(), &self.members)
+    }
+}
+
 pub struct Parameters {
     /// The parameters, each followed by its fields.
     pub list: Vec<ToolParameter>,
     /// Whether the schema has fields that the list leaves out.
     pub is_truncated: bool,
-    /// The input schema, which references are resolved in.
-    root: Object,
+    root: SchemaRoot,
 }
 
 impl Parameters {
@@ -115,20 +148,24 @@ impl Parameters {
     pub fn of(definition: &Json) -> Parameters {
         let schema = definition.get("inputSchema").unwrap_or(Json::EMPTY_OBJECT);
         let mut parameters =
-            Parameters { list: Vec::new(), is_truncated: false, root: schema.object().unwrap_or_default() };
-        parameters.add(
-            fields(&MergedSchema::of(vec![schema], &parameters.root), "", &[], 0, &parameters.root),
-            MAX_TOP_LEVEL,
-        );
+            Parameters { list: Vec::new(), is_truncated: false, root: SchemaRoot::new(&schema) };
+        parameters.add(parameters.root.fields_of(&parameters.root.whole()), MAX_TOP_LEVEL);
         let max_count = parameters.list.len() + MAX_NESTED;
         let mut next = 0;
         while let Some(parent) = parameters.list.get(next)
             && !parameters.is_truncated
         {
             let ToolParameter { path, sort_key, .. } = parent;
-            let mut inner = fields(&parent.schema, &format!("{path}."), sort_key, 0, &parameters.root);
+            let mut inner =
+                fields(&parent.schema, &format!("{path}."), sort_key, 0, &parameters.root.members);
             let items = parameters.items_of(&parent.schema);
-            inner.extend(fields(&items, &format!("{path}[]."), sort_key, inner.len(), &parameters.root));
+            inner.extend(fields(
+                &items,
+                &format!("{path}[]."),
+                sort_key,
+                inner.len(),
+                &parameters.root.members,
+            ));
             if sort_key.len() == MAX_LEVELS {
                 parameters.is_truncated |= !inner.is_empty();
             } else {
@@ -142,7 +179,7 @@ impl Parameters {
 
     /// The schema of an array's items. It is empty for any other schema.
     pub fn items_of(&self, schema: &MergedSchema) -> MergedSchema {
-        MergedSchema::of(schema.values_of("items").cloned().collect(), &self.root)
+        self.root.items_of(schema)
     }
 
     fn add(&mut self, fields: Vec<ToolParameter>, max_count: usize) {

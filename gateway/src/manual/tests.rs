@@ -16,6 +16,7 @@ pub fn with_schema(name: &str, description: &str, schema: Value) -> ToolDoc {
         category: "General".into(),
         summary: None,
         manual: None,
+        reply_schema: None,
     }
 }
 
@@ -66,7 +67,7 @@ fn references_are_followed_and_cycles_end() {
         "properties": {"body": {"$ref": "#/$defs/Node"}, "loop": {"$ref": "#/properties/loop"}},
         "$defs": {"Node": node},
     });
-    let page = page(&with_schema("plant", "", schema));
+    let page = page(&with_schema("plant", "", schema), false);
     assert!(page.contains("body.children[].label (string or null, required)"), "{page}");
     assert!(page.contains("loop (any, optional)") && page.contains("More fields"), "{page}");
 }
@@ -74,7 +75,7 @@ fn references_are_followed_and_cycles_end() {
 #[test]
 fn a_field_that_only_one_alternative_needs_is_optional() {
     let either = |name: &str| json!({"properties": {name: {}}, "required": [name]});
-    let page = page(&with_schema("find", "", json!({"oneOf": [either("id"), either("mail")]})));
+    let page = page(&with_schema("find", "", json!({"oneOf": [either("id"), either("mail")]}), false));
     assert!(page.contains("find [id=<any>] [mail=<any>]"), "{page}");
 }
 
@@ -104,7 +105,7 @@ fn an_escaped_reference_is_followed() {
         "properties": {"to": {"$ref": "#/$defs/Street%20address~1v2"}},
         "$defs": {"Street address/v2": {"type": "object", "properties": {"city": {"type": "string"}}}},
     });
-    assert!(page(&with_schema("send", "", schema)).contains("to.city"));
+    assert!(page(&with_schema("send", "", schema), false).contains("to.city"));
 }
 
 #[test]

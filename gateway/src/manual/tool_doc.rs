@@ -21,6 +21,8 @@ pub struct ToolDoc {
     pub category: Arc<str>,
     pub summary: Option<Arc<str>>,
     pub manual: Option<Arc<str>>,
+    /// See `Tool::reply_schema`.
+    pub reply_schema: Option<Json>,
 }
 
 impl ToolDoc {
@@ -39,6 +41,7 @@ impl ToolDoc {
                 .as_ref()
                 .map_or_else(|| BUILT_IN_CATEGORY.into(), |tool| tool.category.clone()),
             summary: settings.and_then(|settings| settings.summary.as_deref()).map(Into::into),
+            reply_schema: entry.tool.as_ref().and_then(|tool| tool.reply_schema().cloned()),
             manual: settings.and_then(|settings| settings.manual.as_deref()).map(Into::into),
         }
     }
@@ -50,6 +53,11 @@ impl ToolDoc {
     pub fn title(&self) -> String {
         let title = self.definition.string("title");
         title.or_else(|| self.definition.get("annotations")?.string("title")).unwrap_or_default()
+    }
+
+    /// `None` if the definition does not say.
+    pub fn read_only_hint(&self) -> Option<bool> {
+        Some(self.definition.get("annotations")?.get("readOnlyHint")?.is_true())
     }
 
     /// The tool's own summary, else its description's first sentence, else its title.

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use crate::call::{CallResult, Code, Door, Failure, Outcome};
+use crate::call::{CallResult, Code, Door, Failure, Outcome, ScriptScope};
 use crate::catalog::{Executor, RouteId};
 use crate::deferred::{Deferred, JobAdmission, Resume};
 use crate::pipeline::request_state::{RequestState, Round};
 use crate::pipeline::{CallContext, Handler, Origin, Record, ResolvedCall, execute, invoke, not_found};
+use crate::scripts::{self, Script};
 use crate::snapshot::{CatalogRow, CatalogView, tool_for_bare_name};
-use crate::tools;
-use crate::wire::json::Object;
+use crate::tools::{self, LocalCall};
+use crate::wire::json::{Json, Object};
 use crate::wire::revision::{ListKind, Method, content};
 
 /// Whether a request starts a call or continues an earlier one, and how.
@@ -70,6 +71,8 @@ pub async fn invoke_by_name(
     }
     if context.origin == Origin::CallTool {
         row = row.filter(|row| row.entry.is_for_model());
+    } else if let Some(script) = &context.request.script {
+        row = row.filter(|row| may_script_call(script, row, &name));
     }
     let mut handler = RunEntry { params, round: None, job: None };
     match execution {
@@ -93,6 +96,13 @@ pub async fn invoke_by_name(
         ..ResolvedCall::new(context, &view, row, &name, own_arguments.cloned())
     };
     invoke(call, handler, record).await
+}
+
+/// A model's script may call what the model could, except `run_script`. A declared one may call what it `uses`.
+fn may_script_call(script: &ScriptScope, row: &CatalogRow, name: &str) -> bool {
+    let is_run_script = row.runs_a_script() && row.subject().is_built_in();
+    !is_run_script
+        && script.uses.as_ref().map_or(row.entry.is_for_model(), |uses| uses.iter().any(|used| used == name))
 }
 
 /// Whether a request that names `row` may be an app's call to a tool of another upstream. A hidden tool must not stand
@@ -141,8 +151,11 @@ impl Handler for RunEntry<'_> {
 
     async fn execute(self, call: &ResolvedCall<'_>, record: &mut Record) -> CallResult {
         match call.row.executor {
-            Executor::Local { index, .. } => return Box::pin(run_built_in(call, index)).await,
+            Executor::Local { index, .. } => return Box::pin(run_built_in(call, index, record)).await,
             Executor::Connect(route_id) => return Box::pin(report_connection(call, route_id)).await,
+            Executor::Upstream(route_id) if call.row.runs_a_script() => {
+                return Box::pin(run_declared_script(call, route_id, record)).await;
+            }
             Executor::Upstream(_) | Executor::Method => {}
         }
         let params = self.params.clone().with("name", &call.entry().quoted_upstream_name);
@@ -151,10 +164,32 @@ impl Handler for RunEntry<'_> {
     }
 }
 
-async fn run_built_in(call: &ResolvedCall<'_>, index: usize) -> CallResult {
+async fn run_built_in(call: &ResolvedCall<'_>, index: usize, record: &Record) -> CallResult {
     let mut context = call.context.clone();
     context.wait_until_settled().await;
-    tools::ALL[index].run(&context, call.arguments.as_ref()).await.map(Outcome::Result)
+    let call = LocalCall {
+        context: &context,
+        arguments: call.arguments.as_ref(),
+        trace: record.trace_for_inner_calls(),
+    };
+    tools::ALL[index].run(call).await.map(Outcome::Result)
+}
+
+async fn run_declared_script(call: &ResolvedCall<'_>, route_id: RouteId, record: &Record) -> CallResult {
+    let snapshot = &call.context.snapshot;
+    let (tool, route) = call
+        .tool()
+        .zip(snapshot.routes().at(route_id))
+        .ok_or_else(|| Failure::unreachable("it was removed"))?;
+    let mut limits = snapshot.config().script_limits(call.view.named_endpoint());
+    limits.timeout = tool.settings.timeout.or(route.config.timeout).unwrap_or(limits.timeout);
+    let script = Script {
+        code: tool.settings.script.clone().unwrap_or_default(),
+        input: call.arguments.clone().unwrap_or(Json::EMPTY_OBJECT),
+        uses: Some(tool.settings.uses.clone()),
+        limits,
+    };
+    scripts::run(call.context, script, record.trace_for_inner_calls()).await.map(Outcome::Result)
 }
 
 /// The connect tool fails with the link until the caller has connected.

@@ -19,6 +19,8 @@ use crate::wire::revision::{Method, Question};
 /// How often a waiting call looks at what this replica knows of the connection, which takes no query.
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 const QUESTION_KEY: &str = "connect";
+/// How often one call asks its user to connect: for an account, for a further scope, and for a fallback.
+pub const MAX_CONNECT_QUESTIONS: usize = 3;
 
 /// A call that is past its first round has run in part, so it must not be started again once the user has connected.
 pub fn after_earlier_rounds(request: &Request, failure: Failure) -> Failure {

@@ -36,7 +36,7 @@ fn instructions(view: &CatalogView<'_>, upstreams: &[(&UpstreamConfig, &Upstream
     let of_endpoint = view.named_endpoint().and_then(|endpoint| endpoint.instructions.as_ref());
     let mut parts: Vec<String> =
         of_endpoint.or(view.snapshot.config().instructions.as_ref()).cloned().into_iter().collect();
-    if view.discovery() == Discovery::Search {
+    if view.discovery() != Discovery::Full {
         parts.push(HOW_TO_SEARCH.into());
     }
     let heading = |upstream: &UpstreamConfig| match upstream.prefix() {

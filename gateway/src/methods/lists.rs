@@ -8,8 +8,10 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use super::unnamed::invoke_without_entry;
 use crate::call::{CallResult, Door, Failure, Matching, Outcome};
 use crate::config::Discovery;
+use crate::config::files::digest as digest_of;
 use crate::pipeline::{CallContext, Record, not_found};
 use crate::snapshot::{CatalogRow, CatalogView};
+use crate::tools::definition_for;
 use crate::wire::json::{Json, Object};
 use crate::wire::revision::ListKind;
 
@@ -29,7 +31,7 @@ pub async fn describe_tool(mut context: CallContext, record: &mut Record) -> Cal
         }
         let row = view.find_visible(ListKind::Tools, &name);
         let row = row.ok_or_else(|| not_found(context.request.method, ListKind::Tools, &name))?;
-        Ok(Outcome::Result(row.entry.definition_for(view.caller, false).object().unwrap_or_default()))
+        Ok(Outcome::Result(definition_for(&view, row, false).object().unwrap_or_default()))
     };
     invoke_without_entry(&context, record, Box::pin(describe)).await
 }
@@ -38,11 +40,16 @@ pub async fn describe_tool(mut context: CallContext, record: &mut Record) -> Cal
 pub(super) fn list_digest(view: &CatalogView<'_>, kind: ListKind) -> u64 {
     listed_rows(view, kind, 0).fold(0, |digest: u64, row| {
         let hidden_parameter_count = row.entry.parameters_hidden_from(view.caller).count() as u64;
-        digest.rotate_left(5).wrapping_add(row.entry.digest).wrapping_add(hidden_parameter_count)
+        let own = if row.subject().is_built_in() {
+            digest_of(&definition_for(view, row, false))
+        } else {
+            row.entry.digest
+        };
+        digest.rotate_left(5).wrapping_add(own).wrapping_add(hidden_parameter_count)
     })
 }
 
-/// Under `discovery: search`, the tool list has only the built-in tools and those in `always_list`, except at the
+/// Under `search` and `compact`, the tool list has only the built-in tools and those in `always_list`, except at the
 /// REST door and in the console.
 /// `skipped` is where the page starts among all rows, hidden ones too.
 fn listed_rows<'a>(
@@ -51,7 +58,7 @@ fn listed_rows<'a>(
     skipped: usize,
 ) -> impl Iterator<Item = &'a CatalogRow> {
     let is_shortened = kind == ListKind::Tools
-        && view.discovery() == Discovery::Search
+        && view.discovery() != Discovery::Full
         && !matches!(view.door, Door::Rest | Door::Console);
     let is_always_listed = |row: &CatalogRow| {
         row.subject().is_built_in()
@@ -78,8 +85,7 @@ async fn page(context: &CallContext, kind: ListKind) -> CallResult {
         Door::Mcp => context.snapshot.config().page_size.map_or(usize::MAX, NonZeroUsize::get),
         Door::Rest | Door::Cli | Door::Console => usize::MAX,
     };
-    let definition =
-        |row: &CatalogRow| row.entry.definition_for(view.caller, request.client.needs_object_schemas);
+    let definition = |row: &CatalogRow| definition_for(&view, row, request.client.needs_object_schemas);
     let definitions: Vec<_> = rows.by_ref().take(page_size).map(definition).collect();
     let position = start.saturating_add(page_size);
     let next_cursor =

@@ -3,6 +3,7 @@
 use futures_util::future::BoxFuture;
 
 use super::by_name::{Execution, exposed_name, invoke_by_name};
+use super::connect;
 use crate::call::{CallResult, Code, Outcome, Ran};
 use crate::deferred::Deferred;
 use crate::pipeline::{ApprovalWait, CallContext, NestedCalls, Origin, Record};
@@ -40,7 +41,7 @@ async fn run(mut context: CallContext, execution: Execution<'_>, record: &mut Re
         Err(failure)
             if failure.code == Code::NotFound
                 && failure.ran == Ran::CertainlyNot
-                && unwrapped.is_some()
+                && context.origin == Origin::CallTool
                 && is_plain =>
         {
             record.set_outcome(Code::NotFound);
@@ -107,16 +108,34 @@ async fn runs_long(context: &mut CallContext) -> bool {
         || tool.runs_only_as_task && revisions.any(|revision| revision.has_task_param())
 }
 
-/// Serves the calls that a step makes, such as a look-up of a default.
+/// Serves the calls that a step or a script makes.
 pub struct NestedToolCalls;
 
 impl NestedCalls for NestedToolCalls {
-    fn call_tool(&self, context: CallContext) -> BoxFuture<'static, CallResult> {
+    fn call_tool(&self, mut context: CallContext) -> BoxFuture<'static, CallResult> {
         Box::pin(async move {
-            let mut record = Record::start(&context);
-            let mut result = run(context, Execution::Plain, &mut record).await;
-            record.finish(&mut result);
+            let mut result = run_with_own_record(context.clone()).await;
+            // A script can't be served again from its start, so its call waits here for the user to connect.
+            for _ in 0..connect::MAX_CONNECT_QUESTIONS {
+                let Some(need) = connect::askable_need(&context.request, &result) else { break };
+                let request = context.request.clone();
+                let pauses = request.pause_scripts();
+                if !connect::ask(&context, &need).await {
+                    return Err(connect::declined(&need));
+                }
+                drop(pauses);
+                connect::check_sign_in(&context).await?;
+                context.snapshot = context.services.snapshots.current();
+                result = run_with_own_record(context.clone()).await;
+            }
             result
         })
     }
+}
+
+async fn run_with_own_record(context: CallContext) -> CallResult {
+    let mut record = Record::start(&context);
+    let mut result = run(context, Execution::Plain, &mut record).await;
+    record.finish(&mut result);
+    result
 }

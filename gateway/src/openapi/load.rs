@@ -8,6 +8,7 @@ use super::documents::{DocumentArena, Documents, SpecValue};
 use super::names::UniqueNames;
 use super::operation::{self, Operation};
 use super::options::LoadOptions;
+use super::reply_schema::ReplySchemas;
 use super::schema::SchemaGraph;
 use super::source::OperationSource;
 
@@ -50,10 +51,17 @@ pub fn load(
             break;
         }
         match read {
-            Ok(operation) => operations.push(operation),
+            Ok(operation) => operations.push((operation, source.operation)),
             Err(reason) => warnings.push(format!("operation {source} is skipped: {reason}")),
         }
     }
+    // These come last, so that no operation is skipped because they have used up a bound.
+    let mut reply_schemas = ReplySchemas::default();
+    let with_reply_schema = |(operation, written)| Operation {
+        reply_schema: reply_schemas.of(written, &mut graph.documents),
+        ..operation
+    };
+    let operations = operations.into_iter().map(with_reply_schema).collect();
     if sources.is_empty() {
         warnings.push("the file describes no operations under `paths`".into());
     }

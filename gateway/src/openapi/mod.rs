@@ -17,6 +17,7 @@ mod options;
 mod parameters;
 mod parse;
 mod plan;
+mod reply_schema;
 mod schema;
 mod servers;
 mod source;

@@ -37,6 +37,8 @@ pub struct Operation {
     pub path: String,
     /// The headers that the description declares for a successful reply.
     pub reply_headers: Vec<HeaderName>,
+    /// The names and types in a successful reply, which `load` fills in.
+    pub reply_schema: Option<Json>,
     /// The base URL that the description gives.
     pub server: Option<Url>,
     pub plan: RequestPlan,
@@ -81,6 +83,7 @@ pub fn read<'a>(
         tags: tags.filter(|tag| !tag.is_empty()).map(|tag| truncate(&tag, MAX_NAME_BYTES).into()).collect(),
         path: source.path.into(),
         reply_headers: reply_headers(source.operation, graph),
+        reply_schema: None,
         server: servers::address(graph.documents.root(), source),
         plan: RequestPlan {
             method: source.method.clone(),

@@ -1,7 +1,6 @@
 //! Waits between two invokes of a call whose request for approval is pending.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep};
@@ -89,6 +88,9 @@ impl ApprovalWait {
         // The console shows the request's page in place of a wait.
         let max_wait = if request.client.door == Door::Console {
             Duration::ZERO
+        } else if request.script.is_some() {
+            // A script can't be made again later, as one call can.
+            runtime.config.limits.max_ask.0
         } else {
             runtime.config.approvals.wait.0
         };
@@ -99,10 +101,11 @@ impl ApprovalWait {
         }
 
         let url = runtime.connections.link_to(&approvals::page_path(&stored.id));
+        let _pauses = request.pause_scripts();
         let reporting = async {
             let mut ticks = interval(PROGRESS_INTERVAL);
             ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-            while !request.is_abandoned.load(Relaxed) {
+            while !request.has_client_left() {
                 ticks.tick().await;
                 self.report_progress(context, &url);
             }

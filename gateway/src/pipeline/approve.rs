@@ -5,7 +5,6 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tokio::time::sleep;
@@ -17,7 +16,7 @@ use super::resolved::ResolvedCall;
 use crate::approvals::{
     self, Approval, CallToApprove, Gate, RequestedArguments, Standing, Status, StoredRequest, UsedApproval,
 };
-use crate::call::{CallResult, Code, Failure, Ran};
+use crate::call::{CallResult, Code, Door, Failure, Ran};
 use crate::config::is_secret_name;
 use crate::policy::Rule;
 use crate::snapshot::RuntimeConfig;
@@ -68,6 +67,11 @@ async fn find_approval(
     };
     let final_arguments = call.arguments.clone().unwrap_or(Json::EMPTY_OBJECT);
     let shown = shown_arguments(call)?;
+    let mut requested_arguments =
+        RequestedArguments::new(shown.clone(), call.entry().with_other_spellings(&shown));
+    if request.client.door == Door::Console {
+        requested_arguments.entered = call.own_arguments.map(|arguments| arguments.text().into());
+    }
     let call_to_approve = CallToApprove {
         request,
         subject: call.subject(),
@@ -75,10 +79,7 @@ async fn find_approval(
         own_arguments: &call.own_arguments.filter(|it| !it.is_null()).cloned().unwrap_or(Json::EMPTY_OBJECT),
         final_arguments: &final_arguments,
         arguments_variable: call.entry().with_other_spellings(&final_arguments),
-        requested_arguments: RequestedArguments::new(
-            shown.clone(),
-            call.entry().with_other_spellings(&shown),
-        ),
+        requested_arguments,
         headers: forwarded_headers(call),
         awaited_status,
     };
@@ -141,7 +142,7 @@ pub async fn use_up(
         let advice = "Your API key or sign-in was changed or revoked while the call waited for approval, so nothing was run.";
         return Err(Failure::new(Code::Denied, advice));
     }
-    if call.context.request.is_abandoned.load(Relaxed) {
+    if call.context.request.has_client_left() {
         return Err(Failure::new(Code::Cancelled, "The client has left, so nothing was run."));
     }
     let Some(used) = approval.use_up().await? else {

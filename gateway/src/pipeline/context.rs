@@ -9,12 +9,14 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use crate::cache::ResultCache;
-use crate::call::{CallResult, ClientInfo, Code, Failure, Fault, Reply, Request, Steps};
+use crate::call::{CallResult, ClientInfo, Code, Failure, Fault, Reply, Request, ScriptScope, Steps};
 use crate::catalog::{Entry, RouteId, names};
 use crate::cluster::Cluster;
+use crate::kept_results::KeptResults;
 use crate::net::offload;
 use crate::search::Search;
 use crate::snapshot::{CallerCatalog, CallerCatalogs, CatalogRow, CatalogView, Snapshot, Snapshots};
+use crate::util::fair_counter::FairCounter;
 use crate::wire::json::{Json, Object};
 use crate::wire::revision::{ListKind, Method, apps};
 
@@ -32,6 +34,8 @@ pub struct Services {
     pub cache: ResultCache,
     pub caller_catalogs: Arc<CallerCatalogs>,
     pub search: Arc<Search>,
+    pub kept_results: KeptResults,
+    pub running_scripts: FairCounter,
     /// Cancelled when the gateway starts to stop.
     pub draining: CancellationToken,
     pub nested_calls: Box<dyn NestedCalls>,
@@ -52,6 +56,8 @@ pub enum Origin {
     CallTool,
     /// The config asks for it, to find a value for another call's `defaults`.
     DefaultLookup,
+    /// A script makes it. The request's `script` says which.
+    Script,
     /// `trunkline explain` asks what would become of it. Nothing is counted, asked or sent.
     DryRun,
     /// The gateway makes a client's subscription anew after a reload.
@@ -93,6 +99,24 @@ impl CallContext {
         Reply::new(request, self.services.nested_calls.call_tool(context)).end().await
     }
 
+    /// Starts a call for the script that this context runs, under the config in force now. The script passes its
+    /// questions on, so it can be asked whatever the script's own client can.
+    pub fn begin_call_of_script(&self, params: Object, script: Arc<ScriptScope>) -> Reply {
+        let outer = &self.request;
+        let client =
+            ClientInfo { answers_in_rounds: false, mirrors_arguments: false, ..outer.client.clone() };
+        let mut request = Request::new(outer.caller.clone(), client, Method::CallTool, params).inside(outer);
+        request.script = Some(script);
+        let (services, request) = (self.services.clone(), Arc::new(request));
+        let context = CallContext {
+            snapshot: services.snapshots.current(),
+            services,
+            request: request.clone(),
+            origin: Origin::Script,
+        };
+        Reply::new(request, self.services.nested_calls.call_tool(context))
+    }
+
     /// Whether the caller's key or token has been revoked, or its claims changed, while the call waited for a person.
     pub async fn has_sign_in_ended(&self) -> Result<bool, Failure> {
         let Request { caller, client, .. } = &*self.request;
@@ -130,7 +154,8 @@ impl CallContext {
     /// The caller's view of any snapshot, such as one newer than the request's.
     pub fn view_of<'a>(&'a self, snapshot: &'a Snapshot) -> CatalogView<'a> {
         let mut view = CatalogView::new(snapshot, &self.request);
-        view.is_internal = self.origin == Origin::DefaultLookup;
+        view.is_internal = self.origin == Origin::DefaultLookup
+            || self.request.script.as_ref().is_some_and(|script| script.uses.is_some());
         view
     }
 

@@ -13,6 +13,7 @@ pub mod execute;
 mod failed_sign_in;
 mod handler;
 mod inspect;
+mod keep;
 mod observe;
 mod rate_limit;
 pub mod request_state;
@@ -25,6 +26,7 @@ pub use authorize::not_found;
 pub use context::{CallContext, NestedCalls, Origin, Services};
 pub use failed_sign_in::record_failed_sign_in;
 pub use handler::Handler;
+pub use keep::open_kept_result;
 pub use observe::Record;
 pub use resolved::ResolvedCall;
 
@@ -71,5 +73,5 @@ pub async fn invoke(
         Box::pin(approve::give_back_unless_run(used, &result)).await;
     }
     let result = inspect::result(&call, result).await;
-    truncate::apply(&call, result)
+    keep::apply(&call, truncate::apply(&call, result)).await
 }

@@ -231,6 +231,11 @@ impl Record {
         }
     }
 
+    /// The parent for the spans of calls that this one makes.
+    pub fn trace_for_inner_calls(&self) -> Option<TraceContext> {
+        self.trace.span.as_ref().map(|span| span.context()).or_else(|| self.trace.client_context.clone())
+    }
+
     pub fn lacks_approval(&self) -> bool {
         self.approval.is_some()
     }
@@ -397,7 +402,11 @@ impl Record {
     /// The time that people took to answer or to decide, which is not the upstream's.
     fn time_waited(&self) -> Duration {
         let events = &self.request.events;
-        let for_answers = if events.was_asked() { events.time_paused() } else { Duration::ZERO };
+        let for_answers = if events.was_asked() || self.request.runs_script() {
+            events.time_paused()
+        } else {
+            Duration::ZERO
+        };
         for_answers
             + self.waited_for_approval
             + self.waiting_since.map_or(Duration::ZERO, |since| since.elapsed())

@@ -12,7 +12,7 @@ use std::task::Poll;
 use super::authorize;
 use super::observe::Record;
 use super::resolved::ResolvedCall;
-use crate::call::Failure;
+use crate::call::{Failure, Request};
 use crate::policy::Rule;
 use crate::wire::json::Json;
 
@@ -57,8 +57,11 @@ async fn until_revoked(call: &ResolvedCall<'_>) -> Revoked {
         let mut next_question = pin!(request.events.next_question());
         let mut record = Record::for_verdict(call.context);
         if let Err(failure) = authorize::arguments(call, &mut record) {
-            let failure =
-                if request.was_dispatched.load(Relaxed) { stopped_in_mid_call(failure) } else { failure };
+            let failure = if request.was_dispatched.load(Relaxed) {
+                stopped_in_mid_call(request, failure)
+            } else {
+                failure
+            };
             return Revoked { rule: record.rule.take(), failure };
         }
         loop {
@@ -71,13 +74,16 @@ async fn until_revoked(call: &ResolvedCall<'_>) -> Revoked {
 }
 
 /// Adds to a refusal that the call had begun, so that a model doesn't take it for one that never ran.
-fn stopped_in_mid_call(refusal: Failure) -> Failure {
+fn stopped_in_mid_call(request: &Request, refusal: Failure) -> Failure {
     let advice = format!(
         "{} This call had begun, and may have run in part: check before calling again.",
         refusal.advice
     );
-    let mut failure = refusal.after_running();
-    failure.rpc =
-        failure.rpc.as_ref().and_then(Json::object).map(|error| error.with("message", &*advice).into());
-    failure.advising(advice)
+    let mut failure = request.with_script_calls(refusal.after_running().advising(advice));
+    failure.rpc = failure
+        .rpc
+        .as_ref()
+        .and_then(Json::object)
+        .map(|error| error.with("message", &*failure.advice).into());
+    failure
 }

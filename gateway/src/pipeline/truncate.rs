@@ -1,5 +1,6 @@
 //! Cuts a tool's result to its `truncate` setting.
 
+use super::context::Origin;
 use super::resolved::ResolvedCall;
 use crate::call::{CallResult, Outcome};
 use crate::wire::json::{Json, Object};
@@ -11,6 +12,7 @@ const MAX_HEADERS_BLOCK: usize = 4 << 10;
 pub fn apply(call: &ResolvedCall<'_>, mut result: CallResult) -> CallResult {
     if let Some(tool) = call.tool()
         && let Some(limit) = tool.settings.truncate
+        && call.context.origin != Origin::Script
         && let Ok(Outcome::Result(result)) = &mut result
     {
         // The structured copy would still hold all the text, so it goes too, unless the tool has promised one.

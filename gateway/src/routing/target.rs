@@ -12,7 +12,7 @@ use super::health::{Health, HealthState, Transition};
 use super::monitor::Monitor;
 use crate::call::{Failure, Ran};
 use crate::catalog::Listing;
-use crate::config::{HttpUrl, UpstreamConfig};
+use crate::config::{HttpUrl, UpstreamConfig, UpstreamKind};
 use crate::connections::ConnectionHub;
 use crate::telemetry::secrets;
 use crate::upstreams::rest::Description;
@@ -169,7 +169,8 @@ impl Drop for Target {
 }
 
 fn label(config: &UpstreamConfig, url: Option<&HttpUrl>) -> String {
-    let Some(url) = url else { return config.command.clone().unwrap_or_else(|| "openapi".into()) };
+    let kind = if config.kind() == UpstreamKind::Script { "scripts" } else { "openapi" };
+    let Some(url) = url else { return config.command.clone().unwrap_or_else(|| kind.into()) };
     let shown = secrets::mask(&url.redacted()).into_owned();
     // Two addresses may differ only in the parts that are not shown. A digest then tells them apart.
     let is_ambiguous = config.url.iter().filter(|other| other.redacted() == url.redacted()).count() > 1;

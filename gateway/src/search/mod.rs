@@ -1,16 +1,23 @@
 //! Finds tools for `search_tools`.
 //!
-//! Tools are always ranked by their words (`keyword`). With an embeddings service they are also ranked by
-//! meaning (`semantic`), and the two rankings are merged (`ranking`). Two tasks keep indexing off the request
-//! path: one indexes the latest catalog, and one fetches the vectors that it lacks (`backfill`).
+//! Tools are always ranked by their words: `keyword` indexes them, `query` reads the query, and `scoring` matches the
+//! two. With an embeddings service they are also ranked by meaning (`semantic`), and the two scores are merged
+//! (`ranking`). `selection` keeps the best that the caller may see. Two tasks keep indexing off the request path: one
+//! indexes the latest catalog, and one fetches the vectors that it lacks (`backfill`).
 
 mod backfill;
 mod embeddings;
 mod indexes;
+mod intent;
 mod keyword;
+mod lexicon;
 mod patch;
+mod query;
 mod ranking;
+mod scoring;
+mod selection;
 mod semantic;
+mod tool_text;
 mod vectors;
 mod words;
 
@@ -25,9 +32,12 @@ use crate::util::state_dir::StateDir;
 use indexes::CatalogIndexes;
 use keyword::KeywordIndex;
 use patch::IndexPatch;
+use scoring::Matches;
+use selection::Candidates;
 use semantic::SemanticIndex;
 
 pub use embeddings::EmbeddingsClient;
+pub use selection::SearchResults;
 
 const MAX_QUERY_BYTES: usize = 1024;
 const REINDEX_PAUSE: std::time::Duration = std::time::Duration::from_secs(1);
@@ -38,13 +48,6 @@ pub struct Search {
     queue: Mutex<IndexQueue>,
     /// The latest indexes that were built. Searches and the backfill task watch it.
     indexed: watch::Sender<Arc<CatalogIndexes>>,
-}
-
-pub struct SearchResults {
-    /// The names of the tools, the best first.
-    pub names: Vec<Arc<str>>,
-    /// Whether embeddings took part in the ranking.
-    pub by_meaning: bool,
 }
 
 /// A queue of one: only the latest catalog is worth indexing.
@@ -87,8 +90,8 @@ impl Search {
         }
     }
 
-    /// Finds up to `limit` tools. `allowed` is asked about the catalog's tools, best first, until there are
-    /// enough.
+    /// Finds up to `limit` tools. `allowed` is asked only about the catalog's tools that could change the
+    /// results, and about each at most once.
     ///
     /// `caller_tools` are tools outside the shared catalog that this caller is already known to be allowed.
     /// They are ranked by words alone, so that they reach neither the embeddings service nor the disk.
@@ -102,39 +105,18 @@ impl Search {
         let query = truncate(query.trim(), MAX_QUERY_BYTES);
         let (indexed, patch) = self.latest().await;
         let caller_tools = index_of(caller_tools).await;
+        let cosines = match &indexed.semantic {
+            Some(semantic) if !query.is_empty() => cosines_to(query, semantic).await,
+            _ => None,
+        };
         let no_changes = KeywordIndex::default();
         let indexes =
             [&indexed.keyword, patch.as_ref().map_or(&no_changes, |patch| &patch.changed), &caller_tools];
-        let mut keyword_scores = keyword::scores(query, &indexes);
+        let mut matches = Matches::of(query, &indexes);
         for outdated in patch.iter().flat_map(|patch| &patch.outdated) {
-            keyword_scores[*outdated] = 0.0;
+            matches.discard(*outdated);
         }
-        let fused = match &indexed.semantic {
-            Some(semantic) if !query.is_empty() => fuse_with_semantic(semantic, query, &keyword_scores).await,
-            _ => None,
-        };
-        let scores = fused.as_ref().unwrap_or(&keyword_scores);
-
-        // Tools are numbered through the catalog, then its patch, and then the caller's own.
-        let starts = [0, indexes[0].names().len(), indexes[0].names().len() + indexes[1].names().len()];
-        let first_caller_tool = starts[2];
-        let name = |tool: usize| {
-            let index = starts.iter().rposition(|start| tool >= *start).unwrap_or(0);
-            &indexes[index].names()[tool - starts[index]]
-        };
-        let named = indexes
-            .iter()
-            .zip(starts)
-            .flat_map(|(index, start)| index.with_name(query).map(move |tool| start + tool));
-        let mut with_name: Vec<_> = named.collect();
-        let is_exact = |tool: usize| **name(tool) == *query;
-        with_name.sort_by(|&a, &b| is_exact(b).cmp(&is_exact(a)).then(scores[b].total_cmp(&scores[a])));
-
-        let mut seen = foldhash::HashSet::default();
-        let candidates = with_name.into_iter().chain(ranking::best_first(scores));
-        let usable = candidates.filter(|&tool| tool >= first_caller_tool || allowed(name(tool)));
-        let names = usable.map(name).filter(|name| seen.insert(*name)).take(limit).cloned().collect();
-        SearchResults { names, by_meaning: fused.is_some() }
+        Candidates::new(indexes, allowed).select(query, limit, &matches, cosines.as_deref())
     }
 
     /// The indexes of the catalog that was queued last, or older ones with a patch. Without either, it waits.
@@ -202,20 +184,12 @@ async fn index_of(tools: &[ToolDoc]) -> KeywordIndex {
     spawn_blocking(move || KeywordIndex::new(&tools)).await.unwrap_or_default()
 }
 
-/// Merges the keyword scores with the ranking by meaning. `None` if there is no such ranking for now.
-async fn fuse_with_semantic(
-    semantic: &Arc<SemanticIndex>,
-    query: &str,
-    keyword_scores: &[f32],
-) -> Option<Vec<f32>> {
+/// How near each tool of the catalog is to the query. `None` if there is no ranking by meaning for now.
+async fn cosines_to(query: &str, semantic: &Arc<SemanticIndex>) -> Option<Vec<Option<f32>>> {
     let vector = semantic.query_vector(query).await?;
     let semantic = semantic.clone();
-    let keyword_scores = keyword_scores.to_vec();
-    let fused = spawn_blocking(move || {
-        let cosines = semantic.vectors.cosines(&vector, &semantic.keys);
-        cosines.iter().any(Option::is_some).then(|| ranking::fuse(&keyword_scores, &cosines))
-    });
-    fused.await.ok().flatten()
+    let cosines = spawn_blocking(move || semantic.vectors.cosines(&vector, &semantic.keys)).await.ok()?;
+    cosines.iter().any(Option::is_some).then_some(cosines)
 }
 
 #[cfg(test)]

@@ -1,10 +1,10 @@
-//! Puts scored tools in order, and merges the rankings by words and by meaning.
+//! Puts scored tools in order, and merges the scores by words and by meaning.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-/// The usual constant of reciprocal rank fusion.
-const FUSION_OFFSET: f32 = 60.0;
+/// The share of a fused score that comes from words. The rest comes from meaning.
+const WORDS_SHARE: f32 = 0.5;
 
 /// The tools with a score above zero, best first, and ties in catalog order.
 /// It sorts only as far as it is read.
@@ -15,18 +15,35 @@ pub fn best_first(scores: &[f32]) -> impl Iterator<Item = usize> + use<> {
     std::iter::from_fn(move || heap.pop().map(|(_, Reverse(tool))| tool))
 }
 
-/// Reciprocal rank fusion: it needs no common scale, so it suits any model.
-/// A tool with no vector has its word rank counted twice, or it could never lead.
-pub fn fuse(by_words: &[f32], cosines: &[Option<f32>]) -> Vec<f32> {
-    let share = |rank: usize| 1.0 / (FUSION_OFFSET + rank as f32 + 1.0);
-    let mut fused = vec![0.0; by_words.len()];
-    for (rank, tool) in best_first(by_words).enumerate() {
-        let has_vector = cosines.get(tool).is_some_and(Option::is_some);
-        fused[tool] = share(rank) * if has_vector { 1.0 } else { 2.0 };
-    }
-    let by_meaning: Vec<f32> = cosines.iter().map(|cosine| cosine.unwrap_or(0.0)).collect();
-    for (rank, tool) in best_first(&by_meaning).enumerate() {
-        fused[tool] += share(rank);
-    }
-    fused
+/// Merges the two scores, each scaled to run from 0 to 1 over the visible tools, so that it suits any model and a
+/// hidden tool sets no scale. A tool with no vector has its words count for both, or it could never lead.
+///
+/// The scores of tools that are not visible mean nothing.
+pub fn fuse(by_words: &[f32], cosines: &[Option<f32>], is_visible: impl Fn(usize) -> bool) -> Vec<f32> {
+    let known_cosines = || cosines.iter().enumerate().filter_map(|(tool, cosine)| Some((tool, (*cosine)?)));
+    let best_words = greatest(by_words.iter().copied().enumerate(), 0.0, &is_visible);
+    let nearest = greatest(known_cosines(), 0.0, &is_visible);
+    let farthest = -greatest(known_cosines().map(|(tool, cosine)| (tool, -cosine)), -nearest, &is_visible);
+    // Tools that are all equally near, or one alone, still match if they are near at all.
+    let floor = if farthest < nearest { farthest } else { 0.0 };
+
+    let fused = |(tool, &words): (usize, &f32)| {
+        let words = if best_words > 0.0 { words / best_words } else { 0.0 };
+        let meaning = match cosines.get(tool).copied().flatten() {
+            Some(cosine) if nearest > 0.0 => (cosine - floor) / (nearest - floor),
+            Some(_) => 0.0,
+            None => words,
+        };
+        WORDS_SHARE * words + (1.0 - WORDS_SHARE) * meaning
+    };
+    by_words.iter().enumerate().map(fused).collect()
+}
+
+/// The greatest value of a visible tool, or `at_least`. It asks only about a tool that would raise the answer.
+fn greatest(
+    values: impl Iterator<Item = (usize, f32)>,
+    at_least: f32,
+    is_visible: impl Fn(usize) -> bool,
+) -> f32 {
+    values.fold(at_least, |best, (tool, value)| if value > best && is_visible(tool) { value } else { best })
 }

@@ -31,6 +31,15 @@ pub fn as_words(name: &str) -> String {
     runs(name).flat_map(split_camel_case).collect::<Vec<_>>().join(" ").to_lowercase()
 }
 
+/// The initials of each compound of three parts or more: `PurchaseOrderLine` gives `pol`.
+pub fn acronyms(text: &str) -> impl Iterator<Item = String> {
+    let initials = |run| split_camel_case(run).filter_map(|part| part.chars().next()).collect::<String>();
+    runs(text)
+        .map(initials)
+        .filter(|initials| initials.chars().count() >= 3)
+        .map(|initials| initials.to_lowercase())
+}
+
 pub fn stem(word: &str) -> String {
     Stemmer::create(Algorithm::English).stem(word).into_owned()
 }

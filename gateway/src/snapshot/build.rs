@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::caller_catalog::CallerCatalog;
 use super::connect_tool::connect_tool;
+use super::declared_scripts::{ToolsByName, unknown_uses};
 use super::entry_plan::{CatalogRow, EntryPlan};
 use super::runtime_config::RuntimeConfig;
 use crate::catalog::{
@@ -14,6 +15,7 @@ use crate::catalog::{
 use crate::config::files::digest;
 use crate::config::{Config, UpstreamConfig, UpstreamKind};
 use crate::routing::{Route, Routes};
+use crate::upstreams::scripts;
 use crate::wire::json::Object;
 use crate::wire::revision::ListKind;
 
@@ -76,6 +78,10 @@ impl Snapshot {
             upstreams.push(built);
         }
 
+        if runtime.config.script_upstreams().next().is_some() {
+            mark_read_only_scripts(&runtime, &mut upstreams);
+        }
+
         let listed: Vec<_> = (0..)
             .zip(&upstreams)
             .filter_map(|(route_id, built)| Some((route_id, built.as_ref()?.catalog.clone())))
@@ -94,6 +100,12 @@ impl Snapshot {
             let names: Vec<_> = catalog.rows(kind).iter().flat_map(|row| row.subject().all_names()).collect();
             let unknown = starts_of_unknown_names(&runtime.routes, &upstreams, kind);
             warnings.extend(lints::in_selections(&runtime.config, kind, &names, &unknown));
+            if kind == ListKind::Tools {
+                let may_exist = |name: &str| {
+                    catalog.find(kind, name).is_some() || unknown.iter().any(|start| name.starts_with(start))
+                };
+                warnings.extend(unknown_uses(&runtime.config, may_exist));
+            }
         }
         let is_new =
             |warning: &&String| previous.is_none_or(|previous| !previous.warnings.contains(*warning));
@@ -231,6 +243,18 @@ fn build_upstream(
             catalog: Arc::new(UpstreamCatalog::new(&route.config, listing, pinned)),
             inputs_digest,
         },
+    }
+}
+
+/// Builds the upstreams of scripts again, now that the tools which they use are known.
+fn mark_read_only_scripts(runtime: &RuntimeConfig, upstreams: &mut [Option<BuiltUpstream>]) {
+    let catalogs: Vec<_> = upstreams.iter().flatten().map(|built| built.catalog.clone()).collect();
+    let tools = ToolsByName::of(catalogs.iter().map(|catalog| &**catalog));
+    for (route, built) in runtime.routes.iter().zip(upstreams) {
+        if route.config.kind() == UpstreamKind::Script {
+            let listing = scripts::listing(&route.config, |script| tools.only_reads(script));
+            *built = Some(build_upstream(runtime, route, Arc::new(listing), None));
+        }
     }
 }
 

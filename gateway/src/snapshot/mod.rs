@@ -10,6 +10,7 @@ mod caller_catalog;
 mod caller_catalogs;
 mod connect_tool;
 mod current;
+mod declared_scripts;
 mod entry_plan;
 mod resource_owners;
 mod runtime_config;

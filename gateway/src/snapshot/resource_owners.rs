@@ -5,7 +5,6 @@ use std::sync::Arc;
 use super::entry_plan::CatalogRow;
 use super::view::CatalogView;
 use crate::catalog::{Entry, RouteId, uris};
-use crate::config::UpstreamKind;
 use crate::wire::json::Object;
 use crate::wire::revision::ListKind;
 
@@ -66,7 +65,7 @@ pub fn unlisted_resource(
     requested_uri: &str,
 ) -> Option<CatalogRow> {
     let upstream = &view.snapshot.routes().at(route_id)?.config;
-    if upstream.kind() == UpstreamKind::Rest || upstream.exposes_nothing() {
+    if !upstream.kind().is_mcp() || upstream.exposes_nothing() {
         return None;
     }
     let qualified = uris::qualify(&upstream.name, upstream_uri);

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use crate::auth::Authenticator;
 use crate::auth::accounts::Accounts;
-use crate::catalog::BuiltInEntry;
 use crate::catalog::pins::{Pins, UpstreamPins};
+use crate::catalog::{BuiltInEntry, Executor, ToolNeed};
 use crate::cluster::Sealer;
 use crate::config::{Config, ConfigError, Isolation, UpstreamConfig};
 use crate::connections::ConnectionHub;
@@ -26,6 +26,8 @@ pub struct RuntimeConfig {
     pub inspectors: Vec<Box<dyn Inspector>>,
     pub routes: Routes,
     pub built_in_tools: Vec<BuiltInEntry>,
+    /// Some endpoint has `large_results`.
+    pub keeps_large_results: bool,
     /// Some upstream has `isolation: session`, and Redis lets a call go to the replica that holds its session there.
     pub keeps_sessions_at_one_replica: bool,
     /// The accepted tool definitions, from the lock file. `None` if the config has no `pins`.
@@ -53,7 +55,7 @@ impl RuntimeConfig {
         config: Config,
         previous: Option<&RuntimeConfig>,
         target_deps: &TargetDeps,
-        built_in_tools: Vec<BuiltInEntry>,
+        mut built_in_tools: Vec<BuiltInEntry>,
     ) -> Result<RuntimeConfig, ConfigError> {
         let under = |key: &'static str| move |why: String| ConfigError::new(why).under(key);
         let authenticator = Authenticator::new(&config, previous.map(|it| &it.authenticator))?;
@@ -67,7 +69,17 @@ impl RuntimeConfig {
         let embeddings_client = config.search.embeddings.as_ref().map(|_| HttpClient::new(None));
         let notify_client =
             config.approvals.notify.as_ref().map(|notify| HttpClient::new(notify.tls.as_ref()));
+        let is_met_anywhere =
+            |need: ToolNeed| config.all_endpoints().any(|endpoint| need.is_met(&config, endpoint));
+        // While these two are off, an upstream's tool may have their names.
+        built_in_tools.retain(|tool| match tool.executor {
+            Executor::Local { need: need @ (ToolNeed::Scripts | ToolNeed::KeptResults), .. } => {
+                is_met_anywhere(need)
+            }
+            _ => true,
+        });
         Ok(RuntimeConfig {
+            keeps_large_results: is_met_anywhere(ToolNeed::KeptResults),
             authenticator,
             policy: Policy::new(config.policy.as_deref()),
             rate_limits: RateLimit::all(&config.rate_limits, previous.map_or(&[], |it| &it.rate_limits)),
@@ -101,7 +113,7 @@ impl RuntimeConfig {
     /// The definitions that are accepted for an upstream. `None` where pins don't apply.
     pub fn pinned(&self, upstream: &UpstreamConfig) -> Option<&UpstreamPins> {
         static NOTHING: UpstreamPins = UpstreamPins::new();
-        if upstream.pinned == Some(false) {
+        if !upstream.is_pinned() {
             return None;
         }
         Some(self.pins.as_ref()?.upstreams.get(&upstream.name).unwrap_or(&NOTHING))

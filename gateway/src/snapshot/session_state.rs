@@ -12,8 +12,8 @@ pub fn may_use_session_state(snapshot: &Snapshot, method: Method, params: &Objec
     let named = |kind| snapshot.catalog.find(kind, &params.str("name").unwrap_or_default());
     let row = match method {
         Method::CallTool => match named(ListKind::Tools) {
-            // Of the built-in tools, only `call_tool` reaches an upstream: that of the tool which its arguments name.
-            Some(row) if row.subject().is_built_in() => {
+            // `call_tool` reaches the upstream of the tool which its arguments name.
+            Some(row) if row.subject().is_built_in() && !row.runs_a_script() => {
                 match params.get("arguments").and_then(|inner| inner.string("name")) {
                     Some(name) => snapshot.catalog.find(ListKind::Tools, &name),
                     None => return false,
@@ -30,6 +30,9 @@ pub fn may_use_session_state(snapshot: &Snapshot, method: Method, params: &Objec
     };
     let keeps_state = |route: &Route| route.config.isolation() == Isolation::Session;
     let routes = snapshot.routes();
+    if row.is_some_and(|row| row.runs_a_script()) {
+        return routes.iter().any(keeps_state);
+    }
     match row.map(|row| row.executor) {
         Some(Executor::Upstream(route_id)) => routes
             .at(route_id)

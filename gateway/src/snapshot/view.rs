@@ -7,7 +7,7 @@ use super::caller_catalog::CallerCatalog;
 use super::entry_plan::CatalogRow;
 use crate::call::{Caller, Door, Matching, Request, Subject, SubjectRange};
 use crate::catalog::{Executor, RouteId, UpstreamCatalog, names};
-use crate::config::{Discovery, EndpointConfig, Globs};
+use crate::config::{Discovery, EndpointConfig, Globs, LargeResults};
 use crate::expr::{CALLER, Data, Scope};
 use crate::policy::{HiddenBy, Verdict};
 use crate::wire::json::{Json, Object};
@@ -20,7 +20,7 @@ pub struct CatalogView<'a> {
     endpoint: ViewedEndpoint<'a>,
     /// The caller's own catalogs, from upstreams with `catalog: caller`. Only those that this request needs are here.
     pub caller_catalogs: Vec<Arc<CallerCatalog>>,
-    /// Set for a call that the config asks for, such as the look-up of a default. Policy applies to it, but the tool's
+    /// Set for a call that the config asks for, as a look-up and a declared script do. Policy applies to it, but the tool's
     /// `doors` and the endpoint's filter don't.
     pub is_internal: bool,
 }
@@ -62,9 +62,15 @@ impl<'a> CatalogView<'a> {
     }
 
     pub fn discovery(&self) -> Discovery {
-        self.named_endpoint()
-            .and_then(|endpoint| endpoint.discovery)
-            .unwrap_or(self.snapshot.config().discovery)
+        self.snapshot.config().discovery_at(self.named_endpoint())
+    }
+
+    pub fn runs_scripts(&self) -> bool {
+        self.snapshot.config().runs_scripts_at(self.named_endpoint())
+    }
+
+    pub fn large_results(&self) -> Option<LargeResults> {
+        self.snapshot.config().large_results_at(self.named_endpoint())
     }
 
     pub fn always_list(&self) -> Option<&'a Globs> {
@@ -84,8 +90,8 @@ impl<'a> CatalogView<'a> {
             let is_shown = self.may_see_some_of(route_id, &ListKind::ALL);
             return if is_shown { Verdict::NEEDS_NO_RULE } else { Verdict::Hidden(HiddenBy::NoAllowRule) };
         }
-        if matches!(row.executor, Executor::Local { needs_search: true, .. })
-            && self.discovery() != Discovery::Search
+        if let Executor::Local { need, .. } = row.executor
+            && !need.is_met(self.snapshot.config(), self.named_endpoint())
         {
             return Verdict::Hidden(HiddenBy::Endpoint);
         }
@@ -221,6 +227,20 @@ impl<'a> CatalogView<'a> {
     pub fn tools_for_model(&self) -> impl Iterator<Item = &CatalogRow> {
         self.all_rows(ListKind::Tools)
             .filter(|row| !row.subject().is_built_in() && row.entry.is_for_model() && self.sees(row))
+    }
+
+    /// The names of the upstreams of which the caller sees a tool, in the config's order.
+    pub fn upstreams_with_tools(&self) -> Vec<&'a str> {
+        let upstreams = &self.snapshot.config().upstreams;
+        let mut is_seen = vec![false; upstreams.len()];
+        for row in self.all_rows(ListKind::Tools) {
+            if let Executor::Upstream(route_id) | Executor::Connect(route_id) = row.executor
+                && let Some(is_seen @ false) = is_seen.get_mut(route_id)
+            {
+                *is_seen = row.entry.is_for_model() && self.sees(row);
+            }
+        }
+        upstreams.keys().zip(is_seen).filter(|(_, is_seen)| *is_seen).map(|(name, _)| &**name).collect()
     }
 
     pub fn find_tool_for_model(&self, name: &str) -> Option<&CatalogRow> {

@@ -31,6 +31,8 @@ pub struct Metrics {
     pub restarts: IntCounterVec,
     pub cache_requests: IntCounterVec,
     pub cache_bytes: IntGauge,
+    pub kept_result_bytes: IntGauge,
+    pub scripts_running: IntGauge,
     pub buffered_bytes: IntGauge,
     pub auth_failures: IntCounterVec,
     pub key_fetches: IntCounterVec,
@@ -137,6 +139,11 @@ impl Metrics {
                 &["upstream", "result"],
             ),
             cache_bytes: gauge("cache_bytes", "The size of the result cache."),
+            kept_result_bytes: gauge(
+                "kept_result_bytes",
+                "The size of the results that `large_results` keeps.",
+            ),
+            scripts_running: gauge("scripts_running", "Scripts that are running, or waiting for a person."),
             buffered_bytes: gauge(
                 "buffered_bytes",
                 "Bytes in memory that count towards limits.max_buffered.",

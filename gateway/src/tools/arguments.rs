@@ -24,7 +24,7 @@ impl ToolArguments {
         if let Some((key, _)) = arguments.iter().find(|(key, _)| !known.contains(&&**key)) {
             return Err(Failure::invalid_arguments(&format!(
                 "`{key:.100}` is unknown; this takes {}",
-                known.join(" and ")
+                known.join(if known.len() > 2 { ", " } else { " and " })
             )));
         }
         Ok(ToolArguments(arguments))
@@ -32,6 +32,18 @@ impl ToolArguments {
 
     pub fn get(&self, name: &str) -> Option<&Json> {
         self.0.get(name)
+    }
+
+    /// The whole number `name`, which must be at least `least`.
+    pub fn count(&self, name: &str, least: u8) -> Result<Option<usize>, Failure> {
+        // Read as a float, since some models write `5.0`.
+        match self.get(name).map(Json::read::<f64>) {
+            None => Ok(None),
+            Some(Some(count)) if count >= least.into() => Ok(Some(count as usize)),
+            Some(_) => {
+                Err(Failure::invalid_arguments(&format!("`{name}` takes a whole number, {least} or more")))
+            }
+        }
     }
 
     /// The string argument `name`. A blank string counts as left out, and any other type is an error.

@@ -8,8 +8,9 @@ use std::future::ready;
 use futures_util::future::BoxFuture;
 
 use super::arguments::ToolArguments;
-use super::local_tool::LocalTool;
+use super::local_tool::{LocalCall, LocalTool};
 use crate::call::{Door, Failure};
+use crate::catalog::ToolNeed;
 use crate::pipeline::CallContext;
 use crate::wire::json::{Json, Kind, Object};
 use crate::wire::revision::ListKind;
@@ -23,14 +24,13 @@ impl LocalTool for CallTool {
         include_str!("definitions/call_tool.json")
     }
 
-    fn needs_search(&self) -> bool {
-        true
+    fn need(&self) -> ToolNeed {
+        ToolNeed::Search
     }
 
     fn run<'a>(
         &self,
-        context: &'a CallContext,
-        arguments: Option<&'a Json>,
+        LocalCall { context, arguments, .. }: LocalCall<'a>,
     ) -> BoxFuture<'a, Result<Object, Failure>> {
         // This always fails. The arguments are valid here only if a hook has replaced them, and then the tool that
         // they name has not been authorized.

@@ -4,12 +4,13 @@ use futures_util::future::BoxFuture;
 
 use super::arguments::ToolArguments;
 use super::hints::no_such_tool;
-use super::local_tool::LocalTool;
+use super::local_tool::{LocalCall, LocalTool};
 use crate::call::{Code, Failure};
+use crate::catalog::ToolNeed;
+use crate::config::Discovery;
 use crate::manual::{self, ToolDoc};
-use crate::pipeline::CallContext;
 use crate::snapshot::CatalogView;
-use crate::wire::json::{Json, Object};
+use crate::wire::json::Object;
 use crate::wire::revision::{ListKind, content};
 
 pub struct Man;
@@ -19,14 +20,13 @@ impl LocalTool for Man {
         include_str!("definitions/man.json")
     }
 
-    fn needs_search(&self) -> bool {
-        false
+    fn need(&self) -> ToolNeed {
+        ToolNeed::Nothing
     }
 
     fn run<'a>(
         &self,
-        context: &'a CallContext,
-        arguments: Option<&'a Json>,
+        LocalCall { context, arguments, .. }: LocalCall<'a>,
     ) -> BoxFuture<'a, Result<Object, Failure>> {
         Box::pin(async move {
             let arguments =
@@ -44,7 +44,11 @@ impl LocalTool for Man {
 
 fn page(view: &CatalogView<'_>, name: &str) -> Object {
     match view.find_tool_for_model(name) {
-        Some(row) => content::text_result(&manual::page(&ToolDoc::of(&row.entry, Some(view.caller)))),
+        Some(row) => {
+            // Signatures point here for what they leave out, and scripts need it.
+            let shows_result = view.discovery() == Discovery::Compact || view.runs_scripts();
+            content::text_result(&manual::page(&ToolDoc::of(&row.entry, Some(view.caller)), shows_result))
+        }
         None => no_such_tool(view, name),
     }
 }

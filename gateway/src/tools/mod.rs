@@ -6,20 +6,30 @@ mod call_tool;
 mod hints;
 mod local_tool;
 mod man;
+mod read_result;
+mod run_script;
+mod search_reply;
 mod search_tools;
 
 use std::sync::Arc;
 
 pub use call_tool::unwrap_call_tool;
 pub use hints::no_such_tool;
-pub use local_tool::LocalTool;
+pub use local_tool::{LocalCall, LocalTool};
 pub use search_tools::{HOW_TO_SEARCH, update_search_index};
 
 use crate::catalog::{BuiltInEntry, Entry, Executor};
+use crate::snapshot::{CatalogRow, CatalogView};
 use crate::wire::json::Json;
 
 /// The built-in tools, in the order in which they are listed. `Executor::Local` holds an index into this array.
-pub const ALL: [&dyn LocalTool; 3] = [&man::Man, &search_tools::SearchTools, &call_tool::CallTool];
+pub const ALL: [&dyn LocalTool; 5] = [
+    &man::Man,
+    &search_tools::SearchTools,
+    &call_tool::CallTool,
+    &run_script::RunScript,
+    &read_result::ReadResult,
+];
 
 pub fn catalog_entries() -> Vec<BuiltInEntry> {
     let entry = |(index, tool): (usize, &dyn LocalTool)| {
@@ -27,8 +37,17 @@ pub fn catalog_entries() -> Vec<BuiltInEntry> {
         let definition = Json::of(&Json::literal(tool.definition()).read::<serde_json::Value>()).object()?;
         Some(BuiltInEntry {
             entry: Arc::new(Entry::built_in(&definition.str("name")?, definition.clone())),
-            executor: Executor::Local { index, needs_search: tool.needs_search() },
+            executor: Executor::Local { index, need: tool.need() },
         })
     };
     ALL.into_iter().enumerate().filter_map(entry).collect()
+}
+
+/// Any entry's definition as one caller is shown it. `needs_object_schemas` is that of their `ClientInfo`.
+pub fn definition_for(view: &CatalogView<'_>, row: &CatalogRow, needs_object_schemas: bool) -> Json {
+    let definition = row.entry.definition_for(view.caller, needs_object_schemas);
+    match row.executor {
+        Executor::Local { index, .. } => ALL[index].adapt_definition(definition, view),
+        _ => definition,
+    }
 }

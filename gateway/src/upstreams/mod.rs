@@ -10,6 +10,7 @@ mod identity;
 mod mcp;
 mod outbound;
 pub mod rest;
+pub mod scripts;
 mod signals;
 mod upstream;
 

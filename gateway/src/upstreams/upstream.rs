@@ -1,17 +1,18 @@
-//! One interface over both kinds of upstream.
+//! One interface over every kind of upstream.
 
 use std::sync::Arc;
 
-use super::{AttemptState, Identity, Outbound, Signals, UpstreamCall, mcp, rest};
+use super::{AttemptState, Identity, Outbound, Signals, UpstreamCall, mcp, rest, scripts};
 use crate::call::{Blame, CallResult, Failure, boxed};
 use crate::catalog::Listing;
-use crate::config::{HttpUrl, UpstreamKind};
+use crate::config::{HttpUrl, UpstreamConfig, UpstreamKind};
 use crate::wire::revision::Revision;
 
 /// One address or command of a configured upstream.
 pub enum Upstream {
     Mcp(mcp::McpUpstream),
     Rest(rest::RestUpstream),
+    Scripts(Arc<UpstreamConfig>),
 }
 
 impl Upstream {
@@ -25,6 +26,7 @@ impl Upstream {
     ) -> Upstream {
         match outbound.config.kind() {
             UpstreamKind::Rest => Upstream::Rest(rest::RestUpstream::new(outbound, url, api)),
+            UpstreamKind::Script => Upstream::Scripts(outbound.config.clone()),
             _ => Upstream::Mcp(mcp::McpUpstream::new(outbound, url, signals, one_client)),
         }
     }
@@ -33,6 +35,7 @@ impl Upstream {
         match self {
             Upstream::Mcp(server) => server.send(call, attempt_state).await,
             Upstream::Rest(backend) => boxed(|| backend.send(call, attempt_state)).await,
+            Upstream::Scripts(_) => Err(Failure::not_found("An upstream of scripts has only tools.")),
         }
     }
 
@@ -41,6 +44,8 @@ impl Upstream {
         match self {
             Upstream::Mcp(server) => server.list(identity).await,
             Upstream::Rest(backend) => backend.list().await,
+            // The snapshot works out which of them only read.
+            Upstream::Scripts(config) => Ok(scripts::listing(config, |_| false)),
         }
     }
 
@@ -56,6 +61,7 @@ impl Upstream {
         match self {
             Upstream::Mcp(server) => server.has_probe(),
             Upstream::Rest(backend) => backend.has_probe(),
+            Upstream::Scripts(_) => false,
         }
     }
 
@@ -63,6 +69,7 @@ impl Upstream {
         match self {
             Upstream::Mcp(server) => server.probe().await,
             Upstream::Rest(backend) => backend.probe().await,
+            Upstream::Scripts(_) => Ok(()),
         }
     }
 

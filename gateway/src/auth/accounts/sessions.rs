@@ -133,3 +133,11 @@ pub async fn end_linked(store: &Store, sub: &str) -> Result<usize, StoreError> {
 async fn delete(store: &Store, id: String) -> Result<(), StoreError> {
     store.query(sql("DELETE FROM sessions WHERE id = $1").bind(id)).await.map(drop)
 }
+
+/// Returns false if the form with this random id has been sent before, at any replica.
+pub async fn claim_form(store: &Store, form_id: &str) -> Result<bool, StoreError> {
+    const REMEMBERED_MS: i64 = 86_400_000;
+    let insert = sql("INSERT INTO finished_flows VALUES ($1, $2) ON CONFLICT DO NOTHING RETURNING id");
+    let id = hex(&sha256(format!("form {form_id}").as_bytes()));
+    store.commit([insert.bind(id).bind(now_ms() + REMEMBERED_MS).required()]).await
+}

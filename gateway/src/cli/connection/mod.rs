@@ -9,6 +9,7 @@ use super::error::CliError;
 use super::gateway_url::GatewayUrl;
 use super::login::TokenKeeper;
 use super::output::{self, UPSTREAMS};
+
 pub use super::request::request;
 use super::request::{follow_to_end, tools_in};
 use crate::auth::protected_resource;

@@ -1,5 +1,6 @@
 //! Checks that run once the config is read, such as for settings that contradict each other or name what isn't there.
 
+mod agents;
 mod connections;
 mod cursor;
 mod sign_in;
@@ -26,6 +27,7 @@ pub fn run(
         unknown_upstream_warning(selection, at, settings, disabled)
     };
     for (name, upstream) in &settings.upstreams {
+        agents::check_declared_scripts(upstream, &top.key("upstreams").key(name))?;
         upstream::check(upstream, &top.key("upstreams").key(name), settings, disabled, warnings)?;
         connections::check(upstream, &top.key("upstreams").key(name), settings)?;
     }
@@ -41,6 +43,7 @@ pub fn run(
     }
     for (name, endpoint) in &settings.endpoints {
         let at = top.key("endpoints").key(name);
+        agents::check_limits(endpoint.scripts.as_ref(), endpoint.large_results.as_ref(), &at)?;
         let is_url_safe = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
         at.require(
             is_url_safe && !name.is_empty(),
@@ -61,6 +64,7 @@ pub fn run(
         warnings.extend(hook.select.as_ref().and_then(|selection| warn_of_unknown(selection, &at)));
     }
     top.key("approvals").require_positive("ttl", Some(settings.approvals.ttl))?;
+    check_notice_variables(&top.key("approvals").key("notify").key("body"))?;
     if let Some(audit) = &settings.audit {
         check_audit(audit, &top.key("audit"))?;
     }
@@ -73,6 +77,7 @@ pub fn run(
     top.key("max_name")
         .require((24..=128).contains(&settings.max_name()), "expected a number from 24 to 128")?;
     warnings.extend(missing_audience_warnings(settings, &top.key("auth").key("jwt")));
+    agents::check_limits(settings.scripts.as_ref(), settings.large_results.as_ref(), &top)?;
     check_limits(&settings.limits, &top.key("limits"))?;
     check_cluster(&settings.cluster, &top.key("cluster"))
 }
@@ -181,6 +186,20 @@ fn check_rule(rule: &RuleConfig, at: &ConfigCursor<'_>) -> Result<(), ConfigErro
         at.require(rule.approve.is_none() || tools_only, "only calls to tools can be approved")?;
     }
     Ok(())
+}
+
+/// A member whose template names something that is missing is left out of the notice, which would hide a typo.
+fn check_notice_variables(at: &ConfigCursor<'_>) -> Result<(), ConfigError> {
+    const KNOWN: [&str; 7] = ["id", "url", "tool", "upstream", "caller", "call_id", "expires"];
+    let text = at.node.to_value().to_string();
+    let expressions = text.split("{{").skip(1).filter_map(|rest| Some(rest.split_once("}}")?.0));
+    let mut names = expressions
+        .flat_map(|expression| expression.split(|it: char| !it.is_alphanumeric() && !matches!(it, '_' | '.')))
+        .filter_map(|path| path.strip_prefix("approval.")?.split('.').next());
+    match names.find(|name| !KNOWN.contains(name)) {
+        Some(name) => Err(at.error(format!("`approval` has no `{name}`, only {}", KNOWN.join(", ")))),
+        None => Ok(()),
+    }
 }
 
 fn check_audit(audit: &AuditConfig, at: &ConfigCursor<'_>) -> Result<(), ConfigError> {

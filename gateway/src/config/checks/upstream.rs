@@ -111,6 +111,9 @@ fn check_transport(upstream: &UpstreamConfig, at: &ConfigCursor<'_>) -> Result<(
         keys.iter().try_for_each(|key| at.key(key).require(!given(key), message))
     };
     let kind = upstream.kind();
+    if kind == UpstreamKind::Script {
+        return Ok(());
+    }
     if kind == UpstreamKind::Rest {
         refuse_keys(&MCP_KEYS, "this key is for MCP upstreams")?;
         at.key("catalog")
@@ -221,6 +224,7 @@ fn check_fallbacks<'a>(
             )?;
             break;
         };
+        at.require(hop.kind() != UpstreamKind::Script, "a script can't be a fallback")?;
         let names: Vec<_> = chain.iter().map(|hop| hop.name.as_str()).collect();
         let cycle = format!("the fallbacks form a cycle: {} -> {name}; remove one", names.join(" -> "));
         at.require(!names.contains(&name), &cycle)?;

@@ -52,6 +52,12 @@ pub struct ToolSettings {
     pub poll: Option<Poll>,
     /// How to read the reply.
     pub response: Option<RestResponse>,
+    /// The body of an async JavaScript function, on an upstream with `type: script`.
+    pub script: Option<String>,
+    /// A file that holds the script, in place of `script`.
+    pub file: Option<String>,
+    /// The names of the tools that the script may call.
+    pub uses: Vec<String>,
 
     /// Whether `cache` came from a glob, not from the tool's own entry.
     #[serde(skip)]

@@ -49,6 +49,8 @@ pub fn metrics(gateway: &Gateway) -> String {
     set(&METRICS.streams, gateway.capacity.streams.get());
     set(&METRICS.held, gateway.deferred_count());
     set(&METRICS.cache_bytes, gateway.cached_bytes());
+    set(&METRICS.kept_result_bytes, gateway.kept_result_bytes());
+    set(&METRICS.scripts_running, gateway.running_script_count());
     set(&METRICS.buffered_bytes, memory::used());
     METRICS.render()
 }

@@ -1,6 +1,5 @@
 //! What `/console/keys` shows: a user's own keys, and to an admin all keys and users.
 
-use super::numbers::in_days;
 use std::time::Duration;
 
 use maud::{Markup, html};
@@ -8,6 +7,7 @@ use maud::{Markup, html};
 use super::data_table::{Column, DataTable};
 use super::error::{Diverted, OrUnavailable};
 use super::frame::{KEYS, confirmation, form, panel, revoke_cell};
+use super::numbers::in_days;
 use super::query::PageQuery;
 use super::viewer::Viewer;
 use crate::auth::accounts::keys::{self, NewKey, StoredKey};
@@ -212,7 +212,7 @@ async fn admin_panels(viewer: &Viewer, query: &PageQuery) -> Result<Markup, Dive
     };
     let all_users = if users.is_empty() {
         nothing(
-            "Nobody is signed in",
+            "There are no users yet",
             html! { "People show here once they sign in through " code { "auth.login" } "." },
         )
     } else {

@@ -4,8 +4,7 @@ use maud::{Markup, html};
 
 use super::error::{Diverted, OrUnavailable};
 use super::viewer::Viewer;
-use crate::auth::accounts::keys;
-use crate::auth::accounts::users;
+use crate::auth::accounts::{keys, users};
 use crate::call::Caller;
 use crate::call_log::names::{self, LoggedName};
 use crate::call_log::{Dimension, Key};

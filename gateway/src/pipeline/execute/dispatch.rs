@@ -9,6 +9,7 @@ use crate::call::{CallResult, Code, Failure, Outcome};
 use crate::catalog::{Entry, Repeat};
 use crate::config::UpstreamKind;
 use crate::pipeline::context::CallContext;
+use crate::pipeline::keep;
 use crate::pipeline::observe::CallTrace;
 use crate::pipeline::request_state::{RequestState, Round};
 use crate::routing::{Affinity, Route, RoutePlan};
@@ -144,7 +145,11 @@ impl Dispatch<'_> {
         let request = &self.context.request;
         let id = task.get("taskId").cloned().ok_or_else(|| Failure::lost("its task has no id"))?;
         let upstream_task = UpstreamTask { affinity, id };
-        if hands_over && request.client.capabilities.has_tasks() {
+        // The result of a task that was handed over could not be kept.
+        if hands_over
+            && request.client.capabilities.has_tasks()
+            && keep::settings_for(self.context, self.entry).is_none()
+        {
             let sealed_id = upstream_task.seal(self.context, &self.entry.subject);
             return Ok(Outcome::Task(task.with("taskId", sealed_id)));
         }

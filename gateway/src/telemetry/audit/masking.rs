@@ -35,11 +35,13 @@ enum TokenMasking {
 
 impl ArgumentMask {
     pub fn new(paths: &[String]) -> ArgumentMask {
-        let keys_of = |path: &String| {
+        let keys_of = |path: &str| {
             let path = path.trim().replace("[*]", "").replace("[]", "");
             path.split('.').map(String::from).collect()
         };
-        ArgumentMask(paths.iter().map(keys_of).collect())
+        // Rules write `args.card`, so people do here too. An argument may also be named `args`, so both readings count.
+        let unprefixed = paths.iter().filter_map(|path| path.trim().strip_prefix("args."));
+        ArgumentMask(paths.iter().map(String::as_str).chain(unprefixed).map(keys_of).collect())
     }
 
     /// The arguments on one line, masked. It stops soon after `max_len`, and then the text is no whole JSON.
@@ -175,6 +177,7 @@ mod tests {
             ("a.*.b", r#"{"a":[{"b":1,"c":2}]}"#, r#"{"a":[{"b":"***","c":2}]}"#),
             ("a.0.b", r#"{"a":[{"b":1},[{"b":2}]]}"#, r#"{"a":[{"b":"***"},[{"b":"***"}]]}"#),
             ("a.pin", r#"{"a":"{\"pin\":1}","b":"{}"}"#, r#"{"a":"***","b":"{}"}"#),
+            ("args.a", r#"{"a":1,"b":2}"#, r#"{"a":"***","b":2}"#),
             ("*.ssn", r#"{"a":{"ssn":"1"},"ssn":"2"}"#, r#"{"a":{"ssn":"***"},"ssn":"2"}"#),
             ("a.b", r#"{"a.b":true,"a":{"c":{"b":1}}}"#, r#"{"a.b":"***","a":{"c":{"b":1}}}"#),
             (

@@ -316,6 +316,9 @@ async fn ask_client(connection: &Connection, request: &Request, question: Questi
             Unanswered::Gone | Unanswered::RedisDown => {
                 rpc::error(rpc::INTERNAL_ERROR, "The client left without answering.")
             }
+            Unanswered::RefusedBefore => {
+                rpc::error(rpc::INTERNAL_ERROR, "The user has refused an earlier question.")
+            }
             Unanswered::TooSlow => {
                 rpc::error(rpc::INTERNAL_ERROR, "The client did not answer within limits.max_ask.")
             }

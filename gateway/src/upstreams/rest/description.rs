@@ -113,6 +113,7 @@ impl Description {
                 path: operation.path.clone(),
                 tags: operation.tags.clone(),
                 renamed_arguments: operation.plan.renamed_arguments().collect(),
+                reply_schema: operation.reply_schema.clone(),
             })),
             full_schema: operation.full_schema.clone(),
         };

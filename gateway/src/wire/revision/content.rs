@@ -42,6 +42,15 @@ pub fn plain_value(result: &Object) -> Json {
     only_text.unwrap_or(blocks)
 }
 
+/// As `plain_value`, but a text that is JSON is parsed.
+pub fn parsed_value(result: &Object) -> Json {
+    let value = plain_value(result);
+    let is_structured = result.get("structuredContent") == Some(&value);
+    let text = value.as_str().filter(|_| !is_structured);
+    let parsed = text.and_then(|text| Json::parse(crate::memory::charged(text.into_owned().into())).ok());
+    parsed.unwrap_or(value)
+}
+
 /// The text blocks of a tool's result, one a line.
 pub fn text_of(result: &Object) -> String {
     let blocks = result.get("content").into_iter().flat_map(Json::items);

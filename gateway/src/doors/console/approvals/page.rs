@@ -1,6 +1,5 @@
 //! One request's page, and the forms that approve, reject or withdraw it.
 
-use crate::net::offload;
 use axum::extract::Path;
 use http::StatusCode;
 use maud::{Markup, html};
@@ -8,11 +7,14 @@ use maud::{Markup, html};
 use super::list::status_tag;
 use crate::approvals::{self, Choice, Decided, Judge, RequestedArguments, Status, StoredRequest};
 use crate::doors::console::error::{ConsoleResult, Diverted, OrUnavailable};
-use crate::doors::console::frame::{APPROVALS, CALLS, Heading, confirmation, fact, form, panel};
+use crate::doors::console::frame::{APPROVALS, CALLS, Heading, confirmation, csrf_field, fact, form, panel};
 use crate::doors::console::query::PageQuery;
+use crate::doors::console::tools::page::call_fields;
+use crate::doors::console::tools::tool_link;
 use crate::doors::console::viewer::{ConsoleForm, Viewer};
 use crate::doors::pages::widgets::{foreign_text, moment, whole_json_block};
 use crate::doors::pages::{Notice, redirect};
+use crate::net::offload;
 
 const MAX_REASON_CHARS: usize = 1000;
 
@@ -120,10 +122,10 @@ fn page(
         (fact("Upstream", html! { (request.tool.upstream) }))
         @for (name, value) in &request.headers { (fact("Header", html! { code { (name) ": " (foreign_text(value)) } })) }
         (fact("Asked", moment(stored.created_at)))
-        @if stored.status.is_open() { (fact("Expires", moment(stored.open_until))) }
+        @if stored.status.is_open() || stored.status == Status::Rejected { (fact("Expires", moment(stored.open_until))) }
         @for rule in viewed.judge.rules.iter().map(|rule| &rule.settings) {
             @if let Some(name) = &rule.name { (fact("Rule", html! { (name) })) }
-            @if let Some(message) = &rule.message { (fact("Why it waits", html! { (message) })) }
+            @if let Some(message) = &rule.message { (fact("Why", html! { (message) })) }
         }
     };
     let arguments = html! { div.body { (whole_json_block(&viewed.arguments.shown)) } };
@@ -142,7 +144,7 @@ fn page(
         viewer.site.settings().call_log_retention().is_some() && (viewed.is_own || viewer.is_admin);
     let heading = Heading {
         title: &request.tool.name,
-        summary: html! { (status_tag(stored.status)) " " (foreign_text(&asker.label())) " asks to make this call." },
+        summary: html! { (status_tag(stored.status)) " " (foreign_text(&asker.label())) (if stored.status.is_open() { " asks" } else { " asked" }) " to make this call." },
         actions: html! {
             @if has_call_page && stored.status == Status::Used {
                 a.button href=(viewer.site.link(&format!("{}/{}", CALLS.path, request.call_id))) { "See the call" }
@@ -182,6 +184,12 @@ fn decision_part(viewer: &Viewer, viewed: &ViewedRequest, long_reason: Option<&s
             }
         }
         p { (what_follows(viewed)) }
+        @if viewed.is_own && stored.status == Status::Approved && let Some(entered) = &viewed.arguments.entered {
+            form method="post" action={ (tool_link(viewer, &stored.request.tool.name)) "#result" } {
+                (csrf_field(viewer)) (call_fields(entered))
+                button.primary name="action" value="call" { "Make the call" }
+            }
+        }
         @if viewer.holder.is_none() {
             @if stored.status.is_open() {
                 p.callout { "To decide, run " code { "trunkline console" } " and open the link that it prints. That keeps an agent from approving its own call." }
@@ -210,7 +218,9 @@ fn what_follows(viewed: &ViewedRequest) -> &'static str {
         }
         Status::Pending if viewed.is_own => "Someone else must decide. Send them this page's address.",
         Status::Pending => "It waits for someone whom the rule names.",
-        Status::Approved => "It runs when its caller makes the same call again.",
+        Status::Approved => {
+            "If its caller is waiting, it runs now. Otherwise it runs when they make the same call again."
+        }
         Status::Rejected => "Nothing ran. The same call is refused until the request expires.",
         Status::Used => "The call was made, which used the approval up.",
         Status::Withdrawn => "Its caller withdrew it, and nothing ran.",

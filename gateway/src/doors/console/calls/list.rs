@@ -1,6 +1,5 @@
 //! The list of calls, newest first.
 
-use crate::doors::console::numbers::in_days;
 use std::collections::HashMap;
 use std::time::Duration;
 
@@ -14,6 +13,7 @@ use crate::call_log::{ANY_FAILURE, Key, outcome_names, search};
 use crate::doors::console::error::{ConsoleResult, OrUnavailable};
 use crate::doors::console::frame::{CALLS, TOOLS, panel_with_actions};
 use crate::doors::console::known_users::{USER_LIST, user_suggestions};
+use crate::doors::console::numbers::in_days;
 use crate::doors::console::query::PageQuery;
 use crate::doors::console::viewer::Viewer;
 use crate::doors::pages::widgets::{clock_time, empty_state, foreign_text};
@@ -169,7 +169,7 @@ fn call_table(
                     @let why = call.why();
                     @if !why.is_empty() { p.quiet.small.why { (foreign_text(&one_line(&why, MAX_WHY_LEN))) } }
                 } }
-                td.number data-label="Duration" { (call.duration()) }
+                td.number data-label="Duration" { div { (call.duration()) @if call.line.has("waited_ms") { p.quiet.small { "with waiting" } } } }
             } } }
         }
     }

@@ -35,8 +35,8 @@ pub async fn show(viewer: Viewer, query: PageQuery) -> ConsoleResult {
     context.wait_until_settled().await;
     let view = perspective.view(&context).await;
     offload::leave_worker().await;
-    // An admin who asks about another user also learns what is hidden from them.
-    let shows_hidden = perspective.other_user.is_some();
+    // An admin also learns what is hidden, from them or from the user whom they ask about.
+    let shows_hidden = viewer.is_admin;
     let is_listed = |row: &&CatalogRow| {
         !row.subject().is_built_in() && row.entry.is_for_model() && (shows_hidden || view.sees(row))
     };
@@ -93,7 +93,7 @@ pub async fn show(viewer: Viewer, query: PageQuery) -> ConsoleResult {
     };
     let content = html! {
         (perspective.banner(&viewer))
-        @if viewer.is_admin && !shows_hidden { (withheld_panel(&context.snapshot)) }
+        @if viewer.is_admin && perspective.other_user.is_none() { (withheld_panel(&context.snapshot)) }
         (panel_with_actions(&count_of(tools.len().try_into().unwrap_or(0), "tool"), "", view_as, list))
     };
     Ok(TOOLS.show(&viewer, StatusCode::OK, content))

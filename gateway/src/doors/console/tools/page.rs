@@ -16,8 +16,9 @@ use super::posted::{PostedValues, ToolForm};
 use super::reasons::{access_of, effect_tag, reasons_panels};
 use super::result::result_panel;
 use super::trial::{self, OpenQuestions, Trial};
+use crate::auth::accounts::sessions;
 use crate::call::Outcome;
-use crate::doors::console::error::{ConsoleResult, Diverted};
+use crate::doors::console::error::{ConsoleResult, Diverted, OrUnavailable};
 use crate::doors::console::frame::{CALLS, Heading, TOOLS, USAGE, csrf_field, panel};
 use crate::doors::console::query::PageQuery;
 use crate::doors::console::viewer::Viewer;
@@ -25,6 +26,7 @@ use crate::doors::pages::Notice;
 use crate::doors::pages::widgets::{foreign_text, json_block, readable_json};
 use crate::manual::{self, ToolDoc};
 use crate::snapshot::{CatalogRow, CatalogView};
+use crate::util::crypto::random_id;
 use crate::wire::json::{Json, Kind, Object};
 use crate::wire::revision::ListKind;
 use crate::wire::revision::serving::Continuation;
@@ -33,6 +35,8 @@ use crate::wire::revision::serving::Continuation;
 const ROOT: &str = "args";
 /// The field that holds the arguments as JSON, in place of all the others.
 const RAW: &str = "json";
+/// The field whose random value tells one showing of the form from another.
+const FORM_ID: &str = "form";
 
 /// A tool as one user has it.
 struct ShownTool<'a> {
@@ -68,7 +72,10 @@ pub async fn show(viewer: Viewer, Path(name): Path<String>, query: PageQuery) ->
     let mut context = perspective.dry_run(&viewer, Object::new());
     context.wait_until_listed(ListKind::Tools, &name).await;
     let view = perspective.view(&context).await;
-    if perspective.other_user.is_none() {
+    // An admin may ask about a tool that policy hides from them, though they can't call it.
+    let is_hidden_from_admin =
+        viewer.is_admin && view.find(ListKind::Tools, &name).is_some_and(|row| !view.sees(row));
+    if perspective.other_user.is_none() && !is_hidden_from_admin {
         let tool = ShownTool::find(&viewer, &view, &name)?;
         return Ok(tool.with_form(&fields_of(&tool.doc.definition), FormState::default()));
     }
@@ -118,6 +125,10 @@ pub async fn submit(
             state.focus = Some(format!("{list}/{count}"));
         }
         _ => match tool.arguments(&fields, &state) {
+            Ok(_) if tool.is_repeated_write(&state).await? => {
+                let why = "This form was sent before, so nothing was run this time. To make the call again, choose Call tool.";
+                state.errors.insert(ROOT.into(), why.into());
+            }
             Ok(arguments) => tool.call(&mut state, arguments, Continuation::default(), address).await,
             Err(errors) => (state.errors, state.focus) = (errors, Some(String::new())),
         },
@@ -129,6 +140,17 @@ impl<'a> ShownTool<'a> {
     fn find(viewer: &'a Viewer, view: &'a CatalogView<'a>, name: &str) -> Result<ShownTool<'a>, Diverted> {
         let row = view.find_tool_for_model(name).ok_or_else(|| no_such_tool(viewer))?;
         Ok(ShownTool { viewer, view, row, doc: ToolDoc::of(&row.entry, Some(view.caller)) })
+    }
+
+    /// Reloading a result's page posts its form again.
+    async fn is_repeated_write(&self, state: &FormState) -> Result<bool, Diverted> {
+        let form_id = state.values.text(FORM_ID);
+        if self.row.entry.is_read_only() || form_id.is_empty() {
+            return Ok(false);
+        }
+        Ok(!sessions::claim_form(&self.viewer.accounts.store, form_id)
+            .await
+            .or_unavailable(&self.viewer.site)?)
     }
 
     /// Raw JSON is not checked against the schema, so that it is a way round a form or a schema that is wrong.
@@ -213,6 +235,7 @@ impl<'a> ShownTool<'a> {
                         @else { button name="action" value="edit_json" { "Edit as JSON" } }
                     }
                 }
+                input type="hidden" name=(FORM_ID) value=(random_id());
                 (csrf_field(self.viewer))
             }
         };
@@ -234,7 +257,7 @@ impl<'a> ShownTool<'a> {
 
     fn manual_panel(&self) -> Markup {
         let content = html! {
-            div.body.manual { (manual_lines(&manual::page(&self.doc))) }
+            div.body.manual { (manual_lines(&manual::page(&self.doc, true))) }
             details { summary { "The definition, as JSON" } div { (json_block(&self.doc.definition)) } }
         };
         panel("Manual", "What an agent reads about it.", content)
@@ -273,6 +296,15 @@ fn manual_lines(page: &str) -> Markup {
                 None => h3 { (foreign_text(line)) },
             }
         }
+    }
+}
+
+/// The hidden fields of a form on another page, which makes a call with these arguments.
+pub fn call_fields(arguments: &str) -> Markup {
+    html! {
+        input type="hidden" name="mode" value=(RAW);
+        input type="hidden" name=(RAW) value=(arguments);
+        input type="hidden" name=(FORM_ID) value=(random_id());
     }
 }
 

@@ -98,7 +98,8 @@ fn rule_table(explanation: &Explanation, has_arguments: bool) -> Markup {
             }
             td data-label="Effect" { (rule.effect) }
             td data-label="For this user" { div {
-                @if rule.decides { strong { (rule.state(has_arguments)) } } @else { (rule.state(has_arguments)) }
+                @let state = rule.state(has_arguments).replace('`', "\"");
+                @if rule.decides { strong { (state) } } @else { (state) }
                 @if let Some(why) = &rule.failed { p.quiet.small { "Its expression failed: " (foreign_text(why)) } }
                 @if let Some(message) = &rule.message { p.quiet.small { (message) } }
             } }

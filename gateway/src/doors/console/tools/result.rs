@@ -57,7 +57,7 @@ fn failure_body(failure: &Failure) -> Markup {
         div.body.stack {
             @match (failure.code, &failure.url, connect_url) {
                 (Code::ApprovalPending, Some(url), _) => {
-                    p { "This call needs approval, so nothing has run. Once it is approved, call again with the same arguments." }
+                    p { "This call needs approval, so nothing has run. Once it is approved, the request's page lets you make the call." }
                     a.button href=(url) { "See the request" }
                 },
                 (Code::ConnectionRequired, _, Some(url)) => {

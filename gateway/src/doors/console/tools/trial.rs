@@ -15,9 +15,8 @@ use crate::call::{CallResult, ClientInfo, Door, Request, Steps};
 use crate::doors::console::viewer::Viewer;
 use crate::doors::pages::widgets::text_block;
 use crate::wire::json::{Json, Object};
-use crate::wire::revision::Capabilities;
-use crate::wire::revision::Method;
 use crate::wire::revision::serving::Continuation;
+use crate::wire::revision::{Capabilities, Method};
 
 /// A call that has ended, or has stopped for a question.
 pub struct Trial {

@@ -47,10 +47,13 @@ impl Watchdog {
     }
 }
 
+/// This program's file. The path under `/proc` still works after an upgrade has replaced it.
+pub fn own_program() -> std::io::Result<std::path::PathBuf> {
+    if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
+}
+
 fn spawn() -> std::io::Result<Child> {
-    // The path under `/proc` still works after an upgrade has replaced the file.
-    let program = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
-    let mut command = Command::new(program);
+    let mut command = Command::new(own_program()?);
     command.arg0("trunkline").arg(COMMAND).env_clear().process_group(0);
     command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()
 }
