@@ -2,12 +2,14 @@
 
 from functools import partial
 
+import agent_cost
 import calls
 import credentials
 import discovery
 import footprint
 import log_cost
 import log_pages
+import script_cost
 from calls import Calls
 from client import Era
 from databases import KINDS
@@ -58,6 +60,8 @@ CASES = [
     ),
     Case("list-1k-tools", discovery.list_cost),
     Case("search-10k-tools", discovery.search_cost),
+    Case("agent-tasks", agent_cost.tasks, has_size=False),
+    Case("empty-script", script_cost.empty_script, has_size=False),
     Case("start-up", footprint.start_up),
     Case("10k-idle-streams", footprint.idle_streams),
     Case("large-openapi", footprint.large_openapi),

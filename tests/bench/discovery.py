@@ -53,7 +53,7 @@ def search_cost(name: str, plan: Plan) -> list[Row]:
         times = _cpu_ms(plan, gateway, [partial(client.search, query) for query, _ in _real_queries(plan)])
         size = gateway.resident_mib()
     return [
-        figure_row(f"{name}, CPU", times, "ms", plan.target(2)),
+        figure_row(f"{name}, CPU", times, "ms", plan.target(1)),
         figure_row(f"{name}, memory", [size], "MiB", None),
     ]
 
@@ -65,7 +65,7 @@ def hits_by_words(name: str, plan: Plan) -> list[Row]:
     baselines = re.findall(r"^\| (.+) \| ([\d.]+) \| ([\d.]+) \|$", table, re.MULTILINE)
     return [
         *(hit_row(f"baseline {method}", float(one), float(five)) for method, one, five in baselines),
-        hit_row(f"trunkline, {name}", first, in_five, plan.target(70), plan.target(89)),
+        hit_row(f"trunkline, {name}", first, in_five, plan.target(72), plan.target(90.5)),
     ]
 
 
@@ -78,7 +78,7 @@ def hits_with_meaning(name: str, plan: Plan) -> list[Row]:
             counted = f'trunkline_searches_total{{ranking="meaning"}} {len(_real_queries(plan))}\n'
             if counted not in gateway.get(gateway.second_port, "/metrics"):
                 raise BenchError("some searches went by words alone")
-    return [hit_row(f"trunkline, {name}", first, in_five, None, plan.target(91))]
+    return [hit_row(f"trunkline, {name}", first, in_five, plan.target(74), plan.target(92.5))]
 
 
 def _cpu_ms(plan: Plan, gateway: Server, requests: Sequence[Callable[[], object]]) -> list[float]:

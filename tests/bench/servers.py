@@ -48,6 +48,9 @@ class Server:
     def peak_mib(self) -> float:
         return self._status_mib("VmHWM")
 
+    def has_children(self) -> bool:
+        return any(path.read_text() for path in Path(f"/proc/{self.pid}/task").glob("*/children"))
+
     def wait_until_idle(self, beside_load: bool = False) -> None:
         """So that work left over is not counted in what comes next. A light load may go on."""
 
