@@ -57,6 +57,7 @@ impl Gateway {
             search: Search::new(state),
             kept_results: KeptResults::new(cluster.clone()),
             running_scripts: FairCounter::default(),
+            cutting_off: Default::default(),
             draining: draining.clone(),
             nested_calls: Box::new(tools::NestedToolCalls),
         });
@@ -361,6 +362,7 @@ impl Gateway {
     /// Cancels what is still running, so that upstreams are told and audit lines are written.
     pub async fn cut_off(&self) {
         self.deferred.suspended.cancel_all();
+        self.services.cutting_off.cancel();
         self.snapshot().routes().targets().for_each(|target| target.cut_off());
         let is_busy = || self.capacity.in_flight.get() + self.deferred.count() > 0;
         if is_busy() {

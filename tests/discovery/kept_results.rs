@@ -206,7 +206,7 @@ fn it_is_for_its_owner_as_hooks_left_it_while_the_rules_allow_and_until_it_expir
         alice.call("read_result", json!({"handle": handle})).fails("denied");
     }
 
-    reload(&gateway, with("large_results: {over: 2KiB, ttl: 300ms}"));
+    reload(&gateway, with("large_results: {over: 2KiB, ttl: 300ms}\npolicy: [{allow: '*'}]"));
     let brief = handle_of(&alice.call("a__orders", "{}"));
     eventually("it to expire", || {
         alice.call("read_result", json!({"handle": brief})).raw.contains("may have expired")
@@ -245,4 +245,33 @@ fn another_replica_reads_it_through_redis_or_says_that_it_cannot() {
     let [first, second] = cluster.client(MODERN, "alice");
     let reply = second.call("read_result", json!({"handle": handle_of(&first.call("a__orders", "{}"))}));
     assert_has(reply.fails("not_found"), "without cluster.redis");
+}
+
+#[test]
+fn neither_stored_nor_fields_copies_a_value_without_bound() {
+    let server = server();
+    server.read_only("wide", |call| call.reply(json!({"content": [{"type": "text", "text": format!(r#"{{"a": "{}", "b": [{{"c": 1}}]}}"#, "x".repeat(400_000))}]})));
+    let gateway =
+        Gateway::serve(config(&format!("{KEEP}scripts: true\nlimits: {{max_buffered: 16MiB}}"), &server, ""));
+    let client = gateway.client_as(MODERN, "alice");
+    let handle = handle_of(&client.call("a__wide", "{}"));
+    assert_has(&read(&client, &handle, json!({"fields": ["a", ".a"]}))[0], "read it with the path a.");
+    assert_has(&read(&client, &handle, json!({"path": "b", "grep": r#""c":1"#}))[0], r#""c""#);
+
+    let code = "const all = Array.from({length: 100}, () => stored(input.handle).then(() => 'ok', error => error.code));
+        for (const end = Date.now() + 1500; Date.now() < end; );
+        return (await Promise.all(all)).at(-1)";
+    assert_has(
+        client.call("run_script", json!({"code": code, "input": {"handle": handle}})).raw,
+        "too_large",
+    );
+}
+
+#[test]
+fn a_program_may_ask_for_the_whole_result_as_the_command_line_does() {
+    let server = server();
+    let gateway = Gateway::serve(format!("{KEEP}{}", upstream("a", &server.url, "")));
+    let output =
+        gateway.setup.run(&["call", "--url", &gateway.mcp, "a__say", &format!("text={}", "x".repeat(9000))]);
+    assert_has(output.ok(), "x".repeat(9000));
 }

@@ -1,4 +1,5 @@
-//! How well search does on published catalogs. The queries in `queries/` are model-labelled.
+//! How well search does on published catalogs. The queries in `queries/` are model-labelled. Tune on
+//! `tuning.jsonl` alone: once its misses have been read, a held-out set joins that one, and a new one is written.
 
 use std::io::Read;
 
@@ -66,9 +67,9 @@ fn short_queries_find_openapi_tools_in_short_replies_and_reads_find_no_kubernete
             }
         }
     }
-    for [first, five] in ranks.map(|ranks| hit_rates(&ranks)) {
-        assert!(first >= 80.0 && five >= 96.0, "{first} / {five}");
-    }
+    let [held_out, tuning] = ranks.map(|ranks| hit_rates(&ranks));
+    println!("held out: {held_out:.1?}, tuning: {tuning:.1?}");
+    assert!(held_out[0] >= 80.0 && held_out[1] >= 96.0, "{held_out:?}");
 }
 
 #[test]

@@ -18,7 +18,7 @@ fn a_script_runs_at_every_door_and_only_where_it_is_on() {
     assert_eq!(output.ok().trim(), "7");
 
     let endpoints = "endpoints: {on: {scripts: true}, off: {}}\n";
-    reload(&gateway, format!("{endpoints}{}", upstream("a", &server.url, "")));
+    let gateway = Gateway::serve(format!("{endpoints}{}", upstream("a", &server.url, "")));
     for (path, is_on) in [("", false), ("/on", true), ("/off", false)] {
         let client = Client::new(format!("{}{path}", gateway.mcp), MODERN);
         assert_eq!(client.tool_names().contains(&"run_script".into()), is_on);
@@ -96,18 +96,21 @@ endpoints: {desk: {include: ['a__*', '!a__read'], discovery: search}}\n";
         "{sections}{}",
         upstream("a", &server.url, "tools: {write: {doors: [rest]}}")
     ));
-    let client = Client::new(format!("{}/desk", gateway.mcp), MODERN);
-    let outcome = |name: &str, call: &str| {
-        let reply = client.call("run_script", json!({"code": call, "input": {"name": name}}));
-        failure(&reply).replace(name, "NAME")
+    let lacking = Gateway::serve(format!(
+        "{sections}{}",
+        upstream("a", &server.url, "expose: ['*', '!secret', '!read', '!write']")
+    ));
+    let outcome = |gateway: &Gateway, name: &str, call: &str| {
+        let client = Client::new(format!("{}/desk", gateway.mcp), MODERN);
+        failure(&client.call("run_script", json!({"code": call, "input": {"name": name}})))
     };
     for call in [
         "await call(input.name, {code: ''})",
         "await tools.call_tool({name: input.name, arguments: {code: ''}})",
     ] {
-        assert_has(outcome("a__never", call), "not_found");
         for name in ["a__secret", "a__read", "a__write", "run_script"] {
-            assert_eq!(outcome(name, call), outcome("a__never", call));
+            assert_has(outcome(&gateway, name, call), "not_found");
+            assert_eq!(outcome(&gateway, name, call), outcome(&lacking, name, call));
         }
     }
     assert!(server.calls().is_empty());
@@ -154,7 +157,8 @@ fn when_a_script_throws_calls_in_flight_end_and_queued_ones_are_not_sent() {
 
 #[test]
 fn cutting_output_drops_no_write() {
-    let gateway = serve("{max_output: 1KiB}", "", &tools());
+    let server = tools();
+    let gateway = serve("{max_output: 1KiB}", "", &server);
     let calls = "for (let n = 0; n < 50; n++) { await tools.a__read({n}); await tools.a__write({n}); console.log('x'.repeat(999)) }";
     let text = failure(&run(&gateway, &format!("{calls} throw 'y'.repeat(99999)")));
     assert!((0..50).all(|n| text.contains(&format!("a__write {{\"n\":{n}}}: ok"))), "{text}");
@@ -204,4 +208,43 @@ fn fifty_results_are_summed_in_one_short_reply() {
     let reply = run(&serve("true", "", &server), code);
     assert_eq!(returned(&reply), "1225");
     assert!(reply.raw.len() < 1000, "{}", reply.raw);
+}
+
+#[test]
+fn its_audit_line_shows_nothing_that_is_masked() {
+    let server = tools();
+    let gateway = serve("true", "audit: {path: /dev/stderr, arguments: true, mask: [card]}", &server);
+    let arguments = json!({"code": "console.log(input); await tools.a__write(input); await tools.a__fail(input)", "input": {"card": "4111-2222"}});
+    assert_has(failure(&gateway.client_as(MODERN, "alice").call("run_script", arguments)), "4111-2222");
+    let line = gateway.wait_line(&["run_script", "The script failed"]).to_string();
+    assert!(!line.contains("4111-2222"), "{line}");
+}
+
+#[test]
+fn a_result_that_a_hook_withholds_still_lists_the_calls() {
+    let (server, hook) = (tools(), Backend::answering(200, json!({"allow": false})));
+    let gateway = serve(
+        "true",
+        &format!("hooks: [{{url: {}, tools: run_script, stages: [result]}}]", hook.url),
+        &server,
+    );
+    let reply = run(&gateway, "await tools.a__write({n: 1})");
+    assert_has(reply.fails("denied"), "1. a__write: ok");
+}
+
+#[test]
+fn a_list_in_several_blocks_is_parsed_and_an_unread_page_is_noted() {
+    let server = tools();
+    server.read_only("list", |call| {
+        call.reply(json!({"content": [{"type": "text", "text": r#"{"n":1}"#}, {"type": "text", "text": r#"{"n":2}"#}]}))
+    });
+    let api = Backend::new(|_, out| {
+        out.header("link", "</pets?page=2>; rel=\"next\"").send(200, "application/json", "[1]")
+    });
+    let pets = upstream("b", &api.url, "type: rest, tools: {pets: {request: {method: GET, path: /pets}}}");
+    let text = config("scripts: true", &server, "") + pets.trim_start_matches("upstreams:\n");
+    let gateway = Gateway::serve(text);
+    let reply = run(&gateway, "return [await tools.a__list(), await tools.b__pets()]");
+    assert_eq!(returned(&reply), r#"[[{"n":1},{"n":2}],[1]]"#);
+    assert_eq!(notes(&reply), "The last reply of b__pets had more pages.");
 }

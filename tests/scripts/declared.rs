@@ -76,6 +76,9 @@ fn it_is_read_only_if_all_that_it_uses_is() {
         [true, false, true, false, false]
     );
     gateway.wait_line(&["uses `a__later`, which no upstream lists"]);
+    let checked = gateway.setup.run(&["check", "--connect", "--json"]).ok().to_owned();
+    assert_has(&checked, "uses `a__later`");
+    assert_has(&checked, "scripts, 5 tools");
 
     server.read_only("later", |call| call.echo()).push("notifications/tools/list_changed", json!({}));
     eventually("the script to follow its tool", || is_read_only("unknown"));
@@ -87,12 +90,15 @@ fn a_models_script_learns_which_calls_of_a_declared_one_ran() {
     let halfway = json!({"uses": ["a__write", "a__fail"], "script": "await tools.a__write({n: 'x'.repeat(300)}); await tools.a__write({n: 2}); await tools.a__fail()"});
     let endless = json!({"uses": "desk__endless", "script": "await tools.desk__endless()"});
     let gateway = Gateway::serve(with_scripts(
-        "scripts: {max_running: 6}",
+        "discovery: compact\nscripts: {max_running: 6}",
         &server,
         &json!({"halfway": halfway, "endless": endless}),
     ));
-    let text = failure(&run(&gateway, "await tools.desk__halfway().catch(() => {}); null.x"));
-    assert_has(text, r#"2. a__write {"n":2}: ok"#);
+    for call in ["tools.desk__halfway()", "tools.call_tool({name: 'desk__halfway'})"] {
+        let text = failure(&run(&gateway, &format!("await {call}.catch(() => {{}}); null.x")));
+        assert_has(&text, "1. desk__halfway {}: failed");
+        assert_has(&text, "2. a__write: ok 3. a__fail: failed");
+    }
     assert_has(
         failure(&gateway.client_as(MODERN, "alice").call("desk__endless", "{}")),
         "scripts.max_running",
@@ -137,6 +143,8 @@ fn a_mistake_in_the_config_is_named() {
         (script(json!({})), "give it a `script`"),
         (script(json!({"script": "1;\nlet a: string"})), "tools.t.script: this is not valid JavaScript"),
         (script(json!({"script": "1", "file": "t.js"})), "keep either"),
+        (script(json!({"script": "// Greets. return 1"})), "this has no code"),
+        (script(json!({"script": "greet.js"})), "goes under `file`"),
         (script(json!({"file": "missing.js"})), "missing.js"),
         (script(json!({"script": "1", "uses": "a__*"})), "name each tool in full"),
         (script(json!({"script": "1", "cache": {"ttl": "1s"}})), "never replayed"),
@@ -149,4 +157,29 @@ fn a_mistake_in_the_config_is_named() {
     ] {
         assert_has(Setup::new(json!({"upstreams": upstreams}).to_string()).run(&["check"]).exits(2), part);
     }
+}
+
+#[test]
+fn its_list_of_calls_has_no_arguments_and_is_never_cut() {
+    let server = tools();
+    let many = json!({
+        "uses": ["a__write"],
+        "truncate": 100,
+        "script": "for (let n = 0; n < 80; n++) await tools.a__write({key: 'hunter2'}); await tools.a__read()",
+    });
+    let gateway =
+        Gateway::serve(with_scripts("large_results: {over: 1KiB}", &server, &json!({"many": many})));
+    let text = failure(&gateway.client_as(MODERN, "alice").call("desk__many", "{}"));
+    assert_has(&text, "80. a__write: ok");
+    assert_has(&text, "not in this script's `uses`");
+    assert!(!text.contains("hunter2"), "{text}");
+}
+
+#[test]
+fn a_models_script_that_times_out_lists_the_calls_of_the_declared_one_in_flight() {
+    let server = tools();
+    let slow = json!({"uses": ["a__write", "a__hang"], "timeout": "1m", "script": "await tools.a__write(); await tools.a__hang()"});
+    let gateway = Gateway::serve(with_scripts("scripts: {timeout: 2s}", &server, &json!({"slow": slow})));
+    let reply = run(&gateway, "await tools.desk__slow()");
+    assert_has(reply.fails("timeout"), "1. a__write: ok 2. a__hang: outcome_unknown");
 }

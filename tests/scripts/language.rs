@@ -120,3 +120,27 @@ fn no_state_passes_between_scripts() {
     assert_eq!(returned(&run(&gateway, missing)), json!(["undefined"; 5].join(",")).to_string());
     failure(&run(&gateway, "await import('os')"));
 }
+
+#[test]
+fn what_models_often_write_works_or_gets_a_hint() {
+    let server = tools();
+    let gateway = serve("true", "", &server);
+    for code in [
+        "async function main() {\n  return 7;\n}\nmain();",
+        "const main = async () => 7;\nmain().catch(console.error);",
+        "console.table([1]); return await new Promise(done => setTimeout(done, 1, 7))",
+    ] {
+        assert_eq!(returned(&run(&gateway, code)), "7");
+    }
+    for (code, hint) in [
+        ("await tools.write()", "Did you mean: a__write"),
+        ("await tools.a.write()", "by its whole name"),
+        ("await a__write()", "by its whole name"),
+        ("throw null", "It threw null"),
+        ("throw new Error('out of memory')", "Error on line 1: out of memory"),
+    ] {
+        assert_has(failure(&run(&gateway, code)), hint);
+    }
+    let with_text = json!({"code": "return input.a", "input": r#"{"a": 1}"#});
+    gateway.client_as(MODERN, "alice").call("run_script", with_text).fails("invalid_arguments");
+}

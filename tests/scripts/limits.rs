@@ -7,7 +7,8 @@ use super::*;
 
 #[test]
 fn a_runaway_script_fails_alone_and_names_its_limit() {
-    let gateway = serve("{cpu: 500ms, memory: 32MiB}", "", &tools());
+    let server = tools();
+    let gateway = serve("{cpu: 500ms, memory: 32MiB}", "", &server);
     for (code, limit) in [
         ("for (;;) {}", "scripts.cpu"),
         ("for (;;) await 0", "scripts.cpu"),

@@ -93,3 +93,16 @@ fn without_seccomp_scripts_are_refused_unless_the_config_opts_out() {
     reload(&gateway, config("scripts: {allow_unconfined: true}", &server, ""));
     assert_eq!(returned(&run(&gateway, "return 1")), "1");
 }
+
+#[test]
+fn a_script_that_outlasts_a_drain_says_what_ran() {
+    let server = tools();
+    let gateway = serve("true", "limits: {drain: 200ms}", &server);
+    let code = json!({"code": "await tools.a__write(); await sleep(40000)"});
+    let running = gateway.client_as(MODERN, "alice").begin_call("run_script", code);
+    server.wait_received("tools/call");
+    gateway.signal(Signal::SIGTERM);
+    let text = failure(&running.finish());
+    assert_has(&text, "The gateway is stopping");
+    assert_has(&text, "1. a__write {}: ");
+}

@@ -98,7 +98,7 @@ fn a_client_that_cannot_be_asked_or_does_not_answer_learns_what_ran() {
 }
 
 #[test]
-fn a_reload_that_turns_scripts_off_during_a_question_says_what_ran() {
+fn a_script_that_is_waiting_runs_to_its_end_after_a_reload_turns_scripts_off() {
     let server = tools();
     let gateway = serve("true", CONFIRM, &server);
     for era in ERAS {
@@ -108,10 +108,10 @@ fn a_reload_that_turns_scripts_off_during_a_question_says_what_ran() {
                 reload(&gateway, config(CONFIRM, &server, ""));
                 json!({"action": "accept"})
             });
-        assert_has(&reply.raw, "1. a__write {}: ok");
+        assert_has(notes(&reply), "a__write (1), a__secret (1)");
         reload(&gateway, config(&format!("scripts: true\n{CONFIRM}"), &server, ""));
     }
-    assert_eq!(called(&server), ["write", "write"]);
+    assert_eq!(called(&server), ["write", "secret", "write", "secret"]);
 }
 
 #[test]
@@ -188,4 +188,22 @@ fn a_connection_suspends_it() {
         assert_eq!(returned(&reply), r#"{"n":1}"#);
     }
     assert_eq!(called(&office.server), ["payroll", "payroll"]);
+}
+
+#[test]
+fn an_answer_that_comes_too_late_learns_what_ran() {
+    let server = tools();
+    let gateway = serve(
+        "true",
+        &format!("{CONFIRM}\naudit: {{path: /dev/stderr}}\nlimits: {{max_ask: 300ms}}"),
+        &server,
+    );
+    let client = gateway.prepare(MODERN).token(&token("alice")).askable().connect();
+    let reply =
+        client.converse("tools/call", script("await tools.a__write(); await tools.a__secret()"), |_| {
+            gateway.wait_line(&["run_script", "input_required"]);
+            json!({"action": "accept"})
+        });
+    assert_has(&reply.raw, "1. a__write {}: ok");
+    assert_eq!(called(&server), ["write"]);
 }

@@ -218,6 +218,15 @@ impl Request {
         self.script_calls.get().is_some()
     }
 
+    pub fn script_calls(&self) -> Option<&(dyn Display + Send + Sync)> {
+        self.script_calls.get().map(|calls| &**calls)
+    }
+
+    /// Such a result lists the script's calls, so it is never cut.
+    pub fn is_script_failure(&self, result: &Object) -> bool {
+        self.runs_script() && crate::wire::revision::content::is_error(result)
+    }
+
     /// Adds to a failure the calls that this request's script has made, if it runs one.
     pub fn with_script_calls(&self, failure: Failure) -> Failure {
         match self.script_calls.get() {

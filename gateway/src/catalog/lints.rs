@@ -21,8 +21,8 @@ pub fn in_tool_settings(upstream: &UpstreamConfig, listing: &Listing) -> Vec<Str
             .filter(|(name, _)| selector.matches(name))
             .map(|(_, definition)| *definition)
             .collect();
-        // A glob is no typo if the upstream lists no tools at all.
-        if matched.is_empty() && !(selector.is_glob() && tools.is_empty()) {
+        // A glob is no typo if the upstream lists no tools at all. A script is a tool by being set here.
+        if matched.is_empty() && !(selector.is_glob() && tools.is_empty()) && settings.script.is_none() {
             let hint = did_you_mean(key, tools.iter().map(|(name, _)| name.as_str()));
             warnings.push(format!("`tools` has settings for `{key}`, but it lists no such tool{hint}"));
         }

@@ -67,6 +67,11 @@ pub async fn run(arguments: &Arguments, connect: bool) -> CommandResult {
             let unknown: Vec<_> =
                 unlisted.clone().flat_map(|upstream| lints::name_starts(upstream, kind)).collect();
             warnings.extend(lints::in_selections(&upstreams.runtime.config, kind, &names, &unknown));
+            if kind == ListKind::Tools {
+                let may_exist =
+                    |name: &str| names.contains(&name) || unknown.iter().any(|start| name.starts_with(start));
+                warnings.extend(crate::snapshot::unknown_uses(&upstreams.runtime.config, may_exist));
+            }
         }
     }
     let mut of_each_upstream: Vec<_> = reports.iter().filter(|report| report.catalog.is_some()).collect();
@@ -243,8 +248,10 @@ async fn examine_sign_in(upstreams: &DirectUpstreams) -> Vec<TargetReport> {
 /// Describes a working target, as in `MCP 2025-11-25, 3 tools, 1 prompt`.
 fn summary(target: &Target, catalog: &UpstreamCatalog) -> String {
     let revision = target.upstream.revision();
+    let other =
+        if matches!(*target.upstream, crate::upstreams::Upstream::Scripts(_)) { "scripts" } else { "REST" };
     let mut parts =
-        vec![revision.map_or_else(|| "REST".into(), |revision| format!("MCP {}", revision.name()))];
+        vec![revision.map_or_else(|| other.into(), |revision| format!("MCP {}", revision.name()))];
     for kind in [ListKind::Tools, ListKind::Prompts, ListKind::Resources] {
         match catalog.of(kind).len() {
             0 if kind != ListKind::Tools => {}

@@ -72,8 +72,10 @@ async fn resume_here(
     answers: Option<&Json>,
     relay: impl Fn(Event),
 ) -> Result<CallResult, Failure> {
-    let (mut reply, ask) =
-        suspended_calls.take(key).ok_or_else(|| Failure::invalid_params(TICKET_IS_SPENT))?;
+    let (mut reply, ask) = suspended_calls.take(key).ok_or_else(|| {
+        let calls = suspended_calls.calls_of_expired_script(key).map(|calls| format!("\n\n{calls}"));
+        Failure::invalid_params(format!("{TICKET_IS_SPENT}{}", calls.unwrap_or_default()))
+    })?;
     // The call has not run since it was suspended. This lets it notice that a reload has denied it in the
     // meantime, before its upstream gets the answer.
     reply.run_once();
@@ -116,7 +118,7 @@ async fn resume_elsewhere(
             request.events.notify(method.into_owned(), response.object("params").unwrap_or_default());
         } else {
             return match decode_result(&response) {
-                Err(failure) if failure.advice == TICKET_IS_SPENT => Err(failure),
+                Err(failure) if failure.advice.starts_with(TICKET_IS_SPENT) => Err(failure),
                 result => Ok(result),
             };
         }

@@ -9,20 +9,25 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use dashmap::DashMap;
+use moka::sync::Cache;
 use parking_lot::Mutex;
 
 use super::quota::{Permit, Quota};
 use crate::call::{Ask, CallResult, Code, Failure, Outcome, Reply, Request};
 use crate::pipeline::Services;
-use crate::pipeline::request_state::{RequestState, Ticket};
+use crate::pipeline::request_state::{LATE_ANSWER_TIME, RequestState, Ticket};
 use crate::telemetry::metrics::METRICS;
 use crate::util::crypto::random_id;
 use crate::wire::json::Object;
+
+const MAX_EXPIRED_SCRIPTS_SIZE: u64 = 8 << 20;
 
 pub struct SuspendedCalls {
     services: Arc<Services>,
     quota: Arc<Quota>,
     calls: DashMap<String, SuspendedCall>,
+    /// The calls that each expired script had made, for a client whose answer comes late.
+    expired_scripts: Cache<String, Arc<str>>,
 }
 
 /// Dropping it cancels the call, at its upstream too.
@@ -46,7 +51,14 @@ impl SuspendedCall {
 
 impl SuspendedCalls {
     pub(super) fn new(services: Arc<Services>, quota: Arc<Quota>) -> SuspendedCalls {
-        SuspendedCalls { services, quota, calls: DashMap::new() }
+        let expired_scripts = Cache::builder()
+            .max_capacity(MAX_EXPIRED_SCRIPTS_SIZE)
+            .weigher(|key: &String, calls: &Arc<str>| {
+                (key.len() + calls.len()).try_into().unwrap_or(u32::MAX)
+            })
+            .time_to_live(LATE_ANSWER_TIME)
+            .build();
+        SuspendedCalls { services, quota, calls: DashMap::new(), expired_scripts }
     }
 
     pub fn count(&self) -> usize {
@@ -77,7 +89,24 @@ impl SuspendedCalls {
     /// Takes a call out, so that its ticket works only once.
     pub(super) fn take(&self, key: &str) -> Option<(Reply, Ask)> {
         let (_, call) = self.calls.remove(key)?;
-        (!call.record_if_expired()).then(|| call.waiting.into_inner())
+        if call.record_if_expired() {
+            self.expire(key, call);
+            return None;
+        }
+        Some(call.waiting.into_inner())
+    }
+
+    /// The list of calls of the script that waited under `key`, if it has expired.
+    pub(super) fn calls_of_expired_script(&self, key: &str) -> Option<Arc<str>> {
+        self.expired_scripts.get(key)
+    }
+
+    fn expire(&self, key: &str, call: SuspendedCall) {
+        let request = call.waiting.lock().0.request.clone();
+        drop(call);
+        if let Some(calls) = request.script_calls() {
+            self.expired_scripts.insert(key.into(), calls.to_string().into());
+        }
     }
 
     pub fn cancel_all(&self) {
@@ -85,7 +114,12 @@ impl SuspendedCalls {
     }
 
     pub(super) fn sweep(&self) {
-        self.calls.retain(|_, call| !call.record_if_expired());
+        let expired = self.calls.iter().filter(|call| call.record_if_expired());
+        for key in expired.map(|call| call.key().clone()).collect::<Vec<_>>() {
+            if let Some((key, call)) = self.calls.remove(&key) {
+                self.expire(&key, call);
+            }
+        }
     }
 }
 

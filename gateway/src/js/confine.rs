@@ -4,125 +4,19 @@ use std::error::Error;
 
 use nix::sys::resource::{Resource, setrlimit};
 
-use super::Confinement;
+use super::contract::Confinement;
 
-type Confined = Result<(), Box<dyn Error>>;
-
-pub fn apply(confinement: &Confinement) -> Confined {
+pub fn apply(confinement: &Confinement) -> Result<(), Box<dyn Error>> {
     // This limit is in whole seconds. On Linux a timer ends the script first.
     let seconds = confinement.cpu.as_secs().saturating_add(1);
     setrlimit(Resource::RLIMIT_CPU, seconds, seconds.saturating_add(1))?;
     setrlimit(Resource::RLIMIT_CORE, 0, 0)?;
     #[cfg(target_os = "linux")]
     let filtered = {
-        linux::limit_resources(confinement)?;
-        linux::filter_system_calls()
+        super::linux::limit_resources(confinement)?;
+        super::linux::filter_system_calls()
     };
     #[cfg(not(target_os = "linux"))]
     let filtered = Err("only Linux has seccomp".into());
     if confinement.may_lack_seccomp { Ok(()) } else { filtered }
-}
-
-#[cfg(target_os = "linux")]
-mod linux {
-    use nix::libc;
-    use nix::sys::signal::{SigEvent, SigevNotify, Signal};
-    use nix::sys::timer::{Expiration, Timer, TimerSetTimeFlags};
-    use nix::time::ClockId;
-    use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
-
-    use super::{Confined, Confinement, Resource, setrlimit};
-
-    /// Reading and writing the open pipes, memory, locks, the clock, and ending. After a crash, Rust's signal handler
-    /// must be able to remove itself, or the process would crash again without end.
-    const ALLOWED_CALLS: [libc::c_long; 16] = [
-        libc::SYS_read,
-        libc::SYS_write,
-        libc::SYS_brk,
-        libc::SYS_mmap,
-        libc::SYS_mremap,
-        libc::SYS_munmap,
-        libc::SYS_mprotect,
-        libc::SYS_madvise,
-        libc::SYS_clock_gettime,
-        libc::SYS_gettimeofday,
-        libc::SYS_getrandom,
-        libc::SYS_futex,
-        libc::SYS_rt_sigaction,
-        libc::SYS_rt_sigreturn,
-        libc::SYS_exit,
-        libc::SYS_exit_group,
-    ];
-
-    pub fn limit_resources(confinement: &Confinement) -> Confined {
-        nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
-        if std::os::unix::process::parent_id() != confinement.gateway_pid {
-            return Err("the gateway has ended already".into());
-        }
-        close_inherited_files()?;
-
-        // The engine keeps to `memory` by its own count. This bounds an engine that has been subverted.
-        let status = std::fs::read_to_string("/proc/self/status")?;
-        let mapped = status.lines().find_map(|line| line.strip_prefix("VmSize:")?.trim().strip_suffix(" kB"));
-        let mapped = mapped.unwrap_or_default().parse::<u64>()? << 10;
-        let max_mapped = (confinement.memory as u64).saturating_mul(2).saturating_add(mapped + (64 << 20));
-        setrlimit(Resource::RLIMIT_AS, max_mapped, max_mapped)?;
-
-        let signal = SigEvent::new(SigevNotify::SigevSignal { signal: Signal::SIGXCPU, si_value: 0 });
-        let mut timer = Timer::new(ClockId::CLOCK_PROCESS_CPUTIME_ID, signal)?;
-        timer.set(Expiration::OneShot(confinement.cpu.into()), TimerSetTimeFlags::empty())?;
-        std::mem::forget(timer);
-        Ok(())
-    }
-
-    /// Whatever started the gateway may have left it files that stay open in its children.
-    fn close_inherited_files() -> Confined {
-        let entries = std::fs::read_dir("/proc/self/fd")?.flatten();
-        let descriptors: Vec<i32> =
-            entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
-        for descriptor in descriptors.into_iter().filter(|descriptor| *descriptor > 2) {
-            // One of them was the listing's own, which is closed by now.
-            let _ = nix::unistd::close(descriptor);
-        }
-        Ok(())
-    }
-
-    /// Any other call fails, and doesn't kill, since printing a `Date` tries to open the time zone's file.
-    pub fn filter_system_calls() -> Confined {
-        let filter = SeccompFilter::new(
-            ALLOWED_CALLS.into_iter().map(|call| (call, Vec::new())).collect(),
-            SeccompAction::Errno(libc::EPERM.unsigned_abs()),
-            SeccompAction::Allow,
-            std::env::consts::ARCH.try_into()?,
-        )?;
-        Ok(seccompiler::apply_filter(&BpfProgram::try_from(filter)?)?)
-    }
-
-    #[cfg(test)]
-    mod tests {
-        use std::io::{Read, Write};
-
-        /// The filter holds for one thread, which can then do nothing but write its findings to a pipe.
-        #[test]
-        fn under_the_filter_no_file_or_socket_opens_and_no_program_starts() {
-            let attempts = || {
-                let results = [
-                    std::fs::File::open("/dev/null").is_ok(),
-                    std::net::TcpListener::bind("127.0.0.1:0").is_ok(),
-                    std::process::Command::new("true").status().is_ok(),
-                ];
-                results.map(u8::from)
-            };
-            assert_eq!(attempts(), [1; 3]);
-            let (mut reader, mut writer) = std::io::pipe().unwrap();
-            std::thread::spawn(move || {
-                super::filter_system_calls().unwrap();
-                writer.write_all(&attempts()).unwrap();
-                std::mem::forget(writer);
-            });
-            let mut findings = [1; 3];
-            reader.read_exact(&mut findings).unwrap();
-            assert_eq!(findings, [0; 3]);
-        }
-    }
 }

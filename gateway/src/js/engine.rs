@@ -4,7 +4,8 @@ use std::io::{Read, Write};
 
 use rquickjs::{Context, Ctx, Function, Object, Runtime, Value};
 
-use super::{EXIT_BROKEN, EXIT_OUT_OF_MEMORY, source};
+use super::contract::{EXIT_BROKEN, EXIT_OUT_OF_MEMORY};
+use super::source;
 
 const PRELUDE: &str = include_str!("prelude.js");
 /// The global through which the prelude learns of rejected promises.
@@ -26,8 +27,11 @@ pub fn run(memory: usize) -> u8 {
     context.with(|context| {
         let status = match serve(&context) {
             Ok(()) => 0,
-            Err(_) if is_out_of_memory(&context.catch()) => EXIT_OUT_OF_MEMORY,
-            Err(_) => EXIT_BROKEN,
+            Err(_) => match context.catch() {
+                // The engine throws `null` when it has no room even for the error.
+                thrown if thrown.is_null() || is_out_of_memory(&thrown) => EXIT_OUT_OF_MEMORY,
+                _ => EXIT_BROKEN,
+            },
         };
         // Freeing the engine's objects one by one would only take time.
         std::process::exit(status.into())
@@ -54,17 +58,23 @@ fn serve<'js>(context: &Ctx<'js>) -> rquickjs::Result<()> {
     }
     loop {
         // A job's own exception has no promise to reject, and the jobs after it must still run.
-        while context.drain_jobs().is_err() {}
+        while let Err(error) = context.drain_jobs() {
+            if let Ok(thrown) = error.into_value(context) {
+                stop_if_out_of_memory(thrown);
+            }
+        }
         report_if_ended.call::<_, ()>(())?;
         let Some(message) = receive() else { return Ok(()) };
         deliver.call::<_, ()>((&*message, has_long_integer(&message)))?;
     }
 }
 
-/// The engine throws `null` when it has no room even for the error.
+/// The name counts too, since a tool's own error may have the same words.
 fn is_out_of_memory(thrown: &Value<'_>) -> bool {
-    let message = thrown.as_exception().and_then(|error| error.message());
-    thrown.is_null() || message.is_some_and(|message| message.starts_with("out of memory"))
+    thrown.as_exception().is_some_and(|error| {
+        error.get::<_, String>("name").is_ok_and(|name| name == "InternalError")
+            && error.message().is_some_and(|message| message.starts_with("out of memory"))
+    })
 }
 
 /// Only such a message is parsed in the slow way that keeps every digit.

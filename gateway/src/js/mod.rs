@@ -5,30 +5,20 @@
 //! bytes. `prelude.js` lists the messages.
 
 mod confine;
+mod contract;
 mod engine;
+#[cfg(target_os = "linux")]
+mod linux;
 mod source;
 
 use std::process::ExitCode;
-use std::time::Duration;
 
+use contract::EXIT_BROKEN;
+pub use contract::{Confinement, EXIT_NOT_CONFINED, EXIT_OUT_OF_MEMORY};
 pub use source::syntax_error;
 
 /// The argument that makes this program run a script.
 pub const COMMAND: &str = "script-engine";
-
-/// The child's exit statuses, for the endings that it can't report in a message.
-pub const EXIT_OUT_OF_MEMORY: u8 = 3;
-pub const EXIT_NOT_CONFINED: u8 = 4;
-const EXIT_BROKEN: u8 = 5;
-
-/// What the child must know before it reads any of the script. It is the argument after `COMMAND`.
-#[derive(serde::Serialize, serde::Deserialize)]
-pub struct Confinement {
-    pub memory: usize,
-    pub cpu: Duration,
-    pub may_lack_seccomp: bool,
-    pub gateway_pid: u32,
-}
 
 /// The child's `main`.
 pub fn run(argument: &str) -> ExitCode {

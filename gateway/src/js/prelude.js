@@ -11,6 +11,7 @@
   const { parse, stringify, rawJSON } = JSON;
   const MAX_ERROR_LENGTH = 2000;
   const MAX_UNHANDLED = 5;
+  const MIN_FREE_MEMORY = 1 << 16;
 
   const pending = new Map();
   const unhandled = new Map();
@@ -57,6 +58,7 @@
 
   function describe(thrown) {
     stopIfOutOfMemory(thrown);
+    if (thrown === null) return 'It threw null, as the engine also does when scripts.memory has run out.';
     if (!(thrown instanceof Error)) return cut(asText(thrown), MAX_ERROR_LENGTH);
     const line = /\bscript:(\d+)/.exec(thrown.stack)?.[1];
     const title = thrown instanceof ToolError ? `ToolError (${thrown.tool}, ${thrown.code})` : thrown.name;
@@ -95,7 +97,8 @@
     call: (name, args) => callTool(name, args, true),
     stored: (handle) => request({ stored: cut(String(handle), 500) }),
     sleep: (ms) => request({ sleep: Math.min(Math.max(Math.ceil(ms) || 0, 0), 2 ** 31) }),
-    console: { log, info: log, warn: log, error: log, debug: log },
+    console: { log, info: log, warn: log, error: log, debug: log, table: log, dir: log },
+    setTimeout: (callback, ms, ...values) => void globalThis.sleep(ms).then(() => callback(...values)),
     ToolError,
   });
   Object.defineProperty(globalThis, '__onRejection', {
@@ -133,7 +136,11 @@
     reportIfEnded() {
       if (ending && 'thrown' in ending) return send(stringify(throwing(ending.thrown)));
       for (const { isSleep } of pending.values()) if (!ending || !isSleep) return;
-      if (!ending) return send(stringify({ threw: 'It awaits a promise that nothing will resolve.' }));
+      if (!ending) {
+        // With no memory left, the engine can't tell a promise that its function has ended. This then throws.
+        new ArrayBuffer(MIN_FREE_MEMORY);
+        return send(stringify({ threw: 'It awaits a promise that nothing will resolve.' }));
+      }
       try {
         send(stringify({ ...returning(ending.value), unhandled: [...unhandled.values()].slice(0, MAX_UNHANDLED).map(describe) }));
       } catch (thrown) {

@@ -18,6 +18,7 @@ pub fn evaluate<'js>(context: &Ctx<'js>, text: &str) -> rquickjs::Result<Value<'
 pub fn as_function(context: &Ctx<'_>, code: &str) -> Result<String, String> {
     // The engine takes no NUL byte, and the one place where it can stand is in a string.
     let code = without_fences(code).replace('\0', "\\x00");
+    let code = returning_final_call(&code).unwrap_or(code);
     if starts_like_a_function(&code) {
         let expression = code.trim_end().trim_end_matches(';').replacen("export default ", "", 1);
         let called = format!(
@@ -61,6 +62,18 @@ fn without_fences(code: &str) -> String {
         Some(inner) => format!("{margin}{}", inner.find('\n').map_or(inner, |end| &inner[end..])),
         None => code.into(),
     }
+}
+
+/// Models often define `main`, and end by calling it, with no `return`.
+fn returning_final_call(code: &str) -> Option<String> {
+    let (before, last_line) = code.trim_end().rsplit_once('\n')?;
+    let (name, _) = last_line.trim_start_matches("await ").split_once("()")?;
+    let is_defined = |line: &str| {
+        let line = line.trim_start_matches("async ");
+        line.starts_with(&format!("function {name}(")) || line.starts_with(&format!("const {name} = async"))
+    };
+    let ends_statement = before.trim_end().ends_with(['}', ';']);
+    (ends_statement && before.lines().any(is_defined)).then(|| format!("{before}\nreturn {last_line}"))
 }
 
 fn starts_like_a_function(code: &str) -> bool {

@@ -55,24 +55,30 @@ pub fn read_part(whole: &Json, query: &PartQuery) -> Result<ResultPart, String> 
             return Err(format!("none of `fields` is in {}", shape_of(&value, MAX_SHAPE_LEN)));
         }
         if value.kind() == Kind::Object {
-            value = picked(&value, &fields);
+            value = picked(&value, &fields, &steps, query.max_len);
         }
     }
     let pattern = query.grep.as_deref().map(pattern_of).transpose()?;
     let matches = |text: &str| pattern.as_ref().is_none_or(|pattern| pattern.is_match(text));
+    // A model copies from replies, which have no spaces between tokens, whatever the upstream wrote.
+    let holds_match = |value: &Json| {
+        matches(value.text()) || matches(&value.tokens().map(|token| token.text()).collect::<String>())
+    };
     let page = PageWriter { query, steps: &steps };
     Ok(match (value.kind(), value.as_str()) {
         (Kind::Array, _) => {
-            let items = value.items().enumerate().filter(|(_, item)| matches(item.text()));
+            let items = value.items().enumerate().filter(|(_, item)| holds_match(item));
             let entry = |(index, item): (usize, Json)| {
-                let value = if fields.is_empty() { item } else { picked(&item, &fields) };
+                let place = || [&steps, &[index.to_string()][..]].concat();
+                let value =
+                    if fields.is_empty() { item } else { picked(&item, &fields, &place(), query.max_len) };
                 PartEntry { step: index.to_string(), label: String::new(), value }
             };
             page.of_values(items, entry, "items", ["[", "]"])
         }
         (Kind::Object, _) => {
             let object = value.object().unwrap_or_default();
-            let members = object.iter().filter(|(name, value)| matches(name) || matches(value.text()));
+            let members = object.iter().filter(|(name, value)| matches(name) || holds_match(value));
             let entry = |(name, value): (std::borrow::Cow<'_, str>, &Json)| PartEntry {
                 label: format!("{}:", Json::from(&*name).text()),
                 step: name.into(),
@@ -109,14 +115,22 @@ fn has_any(value: &Json, fields: &[(&str, Vec<String>)]) -> bool {
     }
 }
 
-fn picked(holder: &Json, fields: &[(&str, Vec<String>)]) -> Json {
+/// `place` is the path of `holder`. A large value is not copied, since many fields may lead to the same one.
+fn picked(holder: &Json, fields: &[(&str, Vec<String>)], place: &[String], max_len: usize) -> Json {
     let mut picked = Object::new();
     for (name, steps) in fields {
         if let Ok(value) = follow(holder.clone(), steps) {
-            picked.insert(name, value);
+            let fits = value.bytes().len() <= max_len;
+            picked.insert(name, if fits { value } else { stand_in(&[place, steps].concat(), &value) });
         }
     }
     picked.into()
+}
+
+/// What a reply has in place of a value that is too large for it.
+fn stand_in(steps: &[String], value: &Json) -> Json {
+    let (size, path, shape) = (value.bytes().len(), steps.join("."), shape_of(value, MAX_SHAPE_LEN));
+    format!("[{size} bytes: read it with the path {path:.300}. Its shape: {shape}]").into()
 }
 
 /// What is no valid regular expression, such as `f(`, is looked for as it stands.
@@ -172,16 +186,10 @@ impl PageWriter<'_> {
             if label.len() + value.bytes().len() <= self.query.max_len {
                 return format!("{label}{}", value.text());
             }
-            let path = [self.steps, &[step]].concat().join(".");
-            let stand_in = format!(
-                "[{} bytes: read it with the path {path:.300}. Its shape: {}]",
-                value.bytes().len(),
-                shape_of(&value, MAX_SHAPE_LEN)
-            );
             format!(
                 "{}{}",
                 if label.len() < MAX_SHAPE_LEN { &label } else { "\"…\":" },
-                Json::from(stand_in).text()
+                stand_in(&[self.steps, &[step]].concat(), &value).text()
             )
         });
         ResultPart {

@@ -14,7 +14,7 @@ mod type_text;
 pub use overview::overview;
 pub use page::page;
 pub use signature::{SignatureDepth, signature};
-pub use text::{first_sentence, one_line, truncate};
+pub use text::{first_sentence, one_line, truncate, without_html};
 pub use tool_doc::ToolDoc;
 pub use type_text::shape_of;
 

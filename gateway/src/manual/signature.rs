@@ -1,7 +1,7 @@
 //! A tool in a few tokens: its name, arguments and result, much as TypeScript would write them.
 
 use super::parameters::{SchemaRoot, ToolParameter};
-use super::text::{first_sentence, one_line};
+use super::text::{first_sentence, one_line, without_html};
 use super::tool_doc::ToolDoc;
 use super::type_text::{TypeWriter, field_label};
 use crate::wire::json::Json;
@@ -23,8 +23,8 @@ impl SignatureDepth {
     /// About how many bytes go to the arguments, the result and the summary.
     fn room(self) -> [usize; 3] {
         match self {
-            SignatureDepth::Notes => [560, 240, 160],
-            SignatureDepth::Types => [150, 60, 80],
+            SignatureDepth::Notes => [560, 320, 160],
+            SignatureDepth::Types => [150, 90, 80],
             SignatureDepth::Names => [30, 0, 56],
         }
     }
@@ -40,7 +40,7 @@ pub fn signature(tool: &ToolDoc, depth: SignatureDepth) -> String {
     let arguments = arguments_text(&root, depth, argument_room);
     let result = if result_room == 0 { None } else { return_type(tool, result_room) };
     let result = result.map(|text| format!(": {text}")).unwrap_or_default();
-    let summary = one_line(&tool.summary(), summary_room);
+    let summary = one_line(&without_html(&tool.summary()), summary_room);
     let comment = if summary.is_empty() { summary } else { format!(" // {summary}") };
     format!("{}({arguments}){result}{comment}", tool.name)
 }

@@ -54,7 +54,7 @@ DESCRIPTION
 EXAMPLES
     path=/srv
 "#;
-    assert_eq!(page(&tool), expected);
+    assert_eq!(page(&tool, false), expected);
 }
 
 #[test]
@@ -75,7 +75,7 @@ fn references_are_followed_and_cycles_end() {
 #[test]
 fn a_field_that_only_one_alternative_needs_is_optional() {
     let either = |name: &str| json!({"properties": {name: {}}, "required": [name]});
-    let page = page(&with_schema("find", "", json!({"oneOf": [either("id"), either("mail")]}), false));
+    let page = page(&with_schema("find", "", json!({"oneOf": [either("id"), either("mail")]})), false);
     assert!(page.contains("find [id=<any>] [mail=<any>]"), "{page}");
 }
 
@@ -115,6 +115,6 @@ fn a_schema_of_any_depth_gives_a_page() {
     {
         let text = format!(r#"{{"inputSchema":{}{{}}{}}}"#, opening.repeat(20_000), closing.repeat(20_000));
         let tool = ToolDoc { definition: Json::parse(text.into()).unwrap(), ..tool("deep", "") };
-        assert!(page(&tool).len() < 1000);
+        assert!(page(&tool, false).len() < 1000);
     }
 }

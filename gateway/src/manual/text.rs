@@ -30,3 +30,24 @@ pub fn one_line(text: &str, max_bytes: usize) -> String {
     }
     line
 }
+
+/// Only these are taken for markup, since descriptions also have placeholders such as `<branch>`.
+const HTML_TAGS: [&str; 14] =
+    ["a", "b", "br", "code", "div", "em", "i", "li", "ol", "p", "pre", "span", "strong", "ul"];
+
+/// Puts a space in place of each HTML tag.
+pub fn without_html(text: &str) -> String {
+    let mut pieces = text.split('<');
+    let mut plain = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let is_html = |tag: &str| {
+            let name = tag.trim_matches('/').split_whitespace().next();
+            name.is_some_and(|name| HTML_TAGS.contains(&name))
+        };
+        match piece.split_once('>') {
+            Some((tag, rest)) if is_html(tag) => plain.extend([" ", rest]),
+            _ => plain.extend(["<", piece]),
+        }
+    }
+    plain
+}

@@ -121,7 +121,13 @@ impl TypeWriter<'_> {
                 format!("{label}: {}", self.at_depth(&field.schema, depth - 1, room))
             }
         });
-        braced(members, max_len)
+        let typed = braced(members, max_len);
+        if self.marks_optional || depth > 1 || !typed.ends_with(", …}") {
+            return typed;
+        }
+        // To read a result, more names help more than fewer types. The short ones, such as `id`, tend to matter most.
+        fields.sort_by_key(|field| field.name.len());
+        braced(fields.iter().map(|field| |_| key_text(&field.name)), max_len)
     }
 }
 

@@ -38,6 +38,8 @@ pub struct Services {
     pub running_scripts: FairCounter,
     /// Cancelled when the gateway starts to stop.
     pub draining: CancellationToken,
+    /// Cancelled when the time to drain is over.
+    pub cutting_off: CancellationToken,
     pub nested_calls: Box<dyn NestedCalls>,
 }
 

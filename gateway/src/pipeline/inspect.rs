@@ -90,7 +90,9 @@ async fn inspect_result(call: &ResolvedCall<'_>, mut result: Object) -> Result<O
                     .into()
             }
         };
-        let advice = format!("The call ran, but its result is withheld. {reason}");
+        let calls =
+            call.context.request.script_calls().map(|calls| format!("\n\n{calls:#}")).unwrap_or_default();
+        let advice = format!("The call ran, but its result is withheld. {reason}{calls}");
         return Err(Failure::new(Code::Denied, advice).after_running());
     }
     Ok(result)

@@ -16,6 +16,7 @@ pub async fn apply(call: &ResolvedCall<'_>, mut result: CallResult) -> CallResul
     if let Ok(Outcome::Result(whole)) = &mut result
         && let Some(settings) = settings_for(call.context, call.entry())
         && whole.byte_len() > settings.over.0
+        && !call.context.request.is_script_failure(whole)
         && let Some(preview) = Box::pin(keep(call, whole, settings)).await
     {
         *whole = preview;
@@ -27,6 +28,10 @@ pub async fn apply(call: &ResolvedCall<'_>, mut result: CallResult) -> CallResul
 /// an `outputSchema`, or shows it in an app.
 pub(super) fn settings_for(context: &CallContext, entry: &Entry) -> Option<LargeResults> {
     if !context.snapshot.runtime.keeps_large_results || context.request.client.door != Door::Mcp {
+        return None;
+    }
+    let wish = context.request.params.get("_meta").and_then(|meta| meta.get("trunkline/result"));
+    if wish.is_some_and(|wish| wish.is_str("whole")) {
         return None;
     }
     let tool = entry.tool.as_ref()?;

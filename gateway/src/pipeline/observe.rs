@@ -308,7 +308,7 @@ impl Record {
     }
 
     fn note_error(&mut self, result: &mut CallResult) {
-        let (error, cause) = match result {
+        let (mut error, cause) = match result {
             Ok(Outcome::Result(result)) if content::is_error(result) => (content::text_of(result), None),
             Ok(Outcome::RpcError(error)) => (rpc::error_message(error), None),
             Ok(_) => return,
@@ -320,6 +320,10 @@ impl Record {
                 (failure.advice.clone(), failure.cause.clone())
             }
         };
+        if self.request.runs_script() {
+            // The rest repeats the arguments and errors of the script's calls, which only their own lines can mask.
+            error.truncate(error.find(['\n', ':']).unwrap_or(error.len()));
+        }
         let notes = self.notes.get_or_insert_default();
         notes.error = Some(error).filter(|text| !text.is_empty());
         notes.cause = cause;

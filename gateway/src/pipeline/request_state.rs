@@ -7,11 +7,16 @@
 //! | the client can be sent a request  | no state: the door sends it    | no state: the gateway asks, and sends the next round |
 //! | the client answers in rounds      | `Suspended`: the call is kept  | `Round`: nothing is kept          |
 
+use std::time::Duration;
+
 use crate::call::{ConnectionNeed, Failure, Request};
 use crate::cluster::{Cluster, SealPurpose};
 use crate::routing::Affinity;
 use crate::util::crypto::{hex, sha256};
 use crate::wire::json::{Json, Object, Shallow};
+
+/// For this long after a script's question has expired, an answer still learns which of the script's calls ran.
+pub const LATE_ANSWER_TIME: Duration = Duration::from_hours(24);
 
 pub enum RequestState {
     Round(Round),
@@ -53,9 +58,9 @@ impl RequestState {
 
     pub fn seal(self, request: &Request, cluster: &Cluster) -> Json {
         let fields = self.into_fields().with("digest", digest(request));
-        cluster
-            .seal(SealPurpose::RequestState, &request.caller.id, request.client.ask_timeout, &fields)
-            .into()
+        let grace = if request.runs_script() { LATE_ANSWER_TIME } else { Duration::ZERO };
+        let lifetime = request.client.ask_timeout.saturating_add(grace);
+        cluster.seal(SealPurpose::RequestState, &request.caller.id, lifetime, &fields).into()
     }
 
     /// The keys must not change: other versions of the gateway open what this one seals.

@@ -14,6 +14,7 @@ pub fn apply(call: &ResolvedCall<'_>, mut result: CallResult) -> CallResult {
         && let Some(limit) = tool.settings.truncate
         && call.context.origin != Origin::Script
         && let Ok(Outcome::Result(result)) = &mut result
+        && !call.context.request.is_script_failure(result)
     {
         // The structured copy would still hold all the text, so it goes too, unless the tool has promised one.
         if cut_text(result, limit.0) && !tool.has_output_schema {

@@ -12,9 +12,10 @@ use tokio_util::sync::CancellationToken;
 use super::ledger::{CallKind, Ledger};
 use super::messages::RequestedCall;
 use super::questions::QuestionTurns;
-use crate::call::{Ask, CallResult, Code, Event, Failure, Reply, ScriptScope, Step, Steps};
+use crate::call::{Ask, CallResult, Code, Event, Failure, Ran, Reply, ScriptScope, Step, Steps};
 use crate::pipeline::CallContext;
 use crate::telemetry::traces::TraceContext;
+use crate::util::suggest::nearest;
 use crate::wire::json::Object;
 use crate::wire::revision::ListKind;
 
@@ -26,9 +27,10 @@ pub struct InnerCalls {
     pub questions: QuestionTurns,
     /// Cancelled when the script has ended. A call that has not been sent by then never is.
     pub script_ended: CancellationToken,
+    /// One permit for each of `max_parallel`.
+    pub turns: Semaphore,
     scope: Arc<ScriptScope>,
     trace: Option<TraceContext>,
-    turns: Semaphore,
     progress_count: AtomicU64,
 }
 
@@ -87,8 +89,29 @@ impl InnerCalls {
             }
             Err(failure) => Err(failure),
         };
-        self.ledger.end(position, &call.arguments, &result);
+        let result = result.map_err(|failure| self.with_hint(failure, &call.name));
+        self.ledger.end(position, &call.unwrapped().1, &result);
         Some(result)
+    }
+
+    /// Says what to correct in a script that names no tool of those that it may call.
+    fn with_hint(&self, failure: Failure, name: &str) -> Failure {
+        if failure.code != Code::NotFound || failure.ran != Ran::CertainlyNot {
+            return failure;
+        }
+        let hint = match &self.scope.uses {
+            Some(uses) if uses.iter().any(|used| used == name) => return failure,
+            Some(_) => "It is not in this script's `uses`, which the gateway's operator sets.".into(),
+            None => {
+                let view = self.context.shared_view();
+                let similar = nearest(name, view.tools_for_model().map(|row| &*row.subject().name), 3);
+                if similar.is_empty() || similar.contains(&name) {
+                    return failure;
+                }
+                format!("Did you mean: {}?", similar.join(", "))
+            }
+        };
+        failure.advising(format!("Unknown tool: {name:.200}. {hint}"))
     }
 
     /// A direct call would be signed in anew, so each of a script's is too.

@@ -18,6 +18,8 @@ const MAX_ARGUMENTS_LEN: usize = 160;
 const MAX_ERROR_LEN: usize = 200;
 /// For a call that the model must repeat exactly, and for another script's own list of calls.
 const MAX_WHOLE_TEXT_LEN: usize = 32 << 10;
+/// More reads that worked than this are only counted.
+const MAX_LISTED_READS: usize = 10;
 const SHOWN_RESULTS: usize = 3;
 const MAX_SHAPE_LEN: usize = 600;
 
@@ -71,6 +73,8 @@ struct LedgerEntry {
     /// Set while the call is in the pipeline, and left if it is cancelled there.
     request: Option<Arc<Request>>,
     error: String,
+    /// Its reply linked to a next page, which the script could not see.
+    has_next_page: bool,
 }
 
 impl LedgerEntry {
@@ -90,6 +94,8 @@ pub struct Ledger {
     max_calls: usize,
     /// Past this length, the list leaves out the reads that worked.
     usual_len: usize,
+    /// A declared script's arguments are not listed, since they may hold what its caller must not see.
+    is_declared: bool,
     calls: Mutex<LedgerCalls>,
 }
 
@@ -103,8 +109,8 @@ struct LedgerCalls {
 }
 
 impl Ledger {
-    pub fn new(max_calls: usize, usual_len: usize) -> Ledger {
-        Ledger { max_calls, usual_len, calls: Mutex::default() }
+    pub fn new(max_calls: usize, usual_len: usize, is_declared: bool) -> Ledger {
+        Ledger { max_calls, usual_len, is_declared, calls: Mutex::default() }
     }
 
     /// Notes a call that is not sent yet, and gives its position. `None` if it is past `max_calls`.
@@ -123,6 +129,7 @@ impl Ledger {
             status,
             request: None,
             error: String::new(),
+            has_next_page: false,
         });
         Some(calls.entries.len() - 1)
     }
@@ -142,7 +149,26 @@ impl Ledger {
         if entry.status != CallStatus::Ok {
             let max_len =
                 if is_pending || entry.kind == CallKind::Script { MAX_WHOLE_TEXT_LEN } else { MAX_ERROR_LEN };
-            entry.error = one_line(&error_text(result), max_len);
+            entry.error = one_line(&self.error_text(result), max_len);
+        }
+    }
+
+    /// What a call that didn't work says of itself.
+    pub fn error_text(&self, result: &CallResult) -> String {
+        match result {
+            Ok(Outcome::Result(result)) => content::text_of(result),
+            Ok(Outcome::RpcError(error)) => rpc::error_message(error),
+            Ok(Outcome::NeedsInput { .. } | Outcome::Task(_)) => "The tool gave no final result.".into(),
+            Err(failure) if failure.code == Code::ApprovalPending => {
+                let url = failure.url.as_deref().unwrap_or_default();
+                let next = if self.is_declared {
+                    "Tell the user. Once it is approved, calling this tool again with the same arguments makes that call, and also repeats each call before it."
+                } else {
+                    "Tell the user, and later make this one call again, with the same arguments. Don't repeat the script."
+                };
+                format!("It needs approval, at {url} . {next}")
+            }
+            Err(failure) => failure.advice.clone(),
         }
     }
 
@@ -152,6 +178,20 @@ impl Ledger {
             last_results.pop_front();
         }
         last_results.push_back((position, value));
+    }
+
+    pub fn note_further_page(&self, position: usize) {
+        self.calls.lock().entries[position].has_next_page = true;
+    }
+
+    /// Warns of each tool whose last call had a next page, since a sum over one page looks like a whole one.
+    pub fn note_on_pages(&self) -> Option<String> {
+        let calls = self.calls.lock();
+        let last_calls: indexmap::IndexMap<_, _> =
+            calls.entries.iter().map(|entry| (&*entry.tool, entry.has_next_page)).collect();
+        let tools: Vec<_> =
+            last_calls.into_iter().filter_map(|(tool, has_more)| has_more.then_some(tool)).collect();
+        (!tools.is_empty()).then(|| format!("The last reply of {} had more pages.", tools.join(", and of ")))
     }
 
     pub fn are_all_ok(&self) -> bool {
@@ -183,26 +223,29 @@ impl Ledger {
     }
 }
 
+/// The alternate form, `{:#}`, has only each call's tool and status.
 impl fmt::Display for Ledger {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let calls = self.calls.lock();
         if calls.entries.is_empty() {
             return out.write_str("The script made no call.");
         }
+        let is_bare = out.alternate();
         let line = |(position, entry): (usize, &LedgerEntry)| {
-            let error = if entry.error.is_empty() { String::new() } else { format!(" ({})", entry.error) };
-            format!(
-                "\n{}. {} {}: {}{error}",
-                position + 1,
-                entry.tool,
-                entry.arguments,
-                entry.status().name()
-            )
+            let arguments =
+                if is_bare || self.is_declared { String::new() } else { format!(" {}", entry.arguments) };
+            let unfinished_script = entry.request.as_ref().and_then(|request| request.script_calls());
+            let note = match unfinished_script {
+                Some(calls) => format!(" ({})", one_line(&format!("{calls:#}"), MAX_WHOLE_TEXT_LEN)),
+                None if is_bare || entry.error.is_empty() => String::new(),
+                None => format!(" ({})", entry.error),
+            };
+            format!("\n{}. {}{arguments}: {}{note}", position + 1, entry.tool, entry.status().name())
         };
         let numbered = || calls.entries.iter().enumerate();
         let mut lines: String = numbered().map(line).collect();
         let good_read_count = calls.entries.iter().filter(|entry| entry.is_good_read()).count();
-        if lines.len() > self.usual_len && good_read_count > 0 {
+        if good_read_count > MAX_LISTED_READS || lines.len() > self.usual_len && good_read_count > 0 {
             lines = numbered().filter(|(_, entry)| !entry.is_good_read()).map(line).collect();
             lines += &format!("\nThe other {good_read_count} only read: ok");
         }
@@ -215,19 +258,5 @@ impl fmt::Display for Ledger {
             )?;
         }
         Ok(())
-    }
-}
-
-/// What a call that didn't work says of itself.
-pub fn error_text(result: &CallResult) -> String {
-    match result {
-        Ok(Outcome::Result(result)) => content::text_of(result),
-        Ok(Outcome::RpcError(error)) => rpc::error_message(error),
-        Ok(Outcome::NeedsInput { .. } | Outcome::Task(_)) => "The tool gave no final result.".into(),
-        Err(failure) if failure.code == Code::ApprovalPending => format!(
-            "It needs approval, at {} . Tell the user, and later make this one call again, with the same arguments. Don't repeat the script.",
-            failure.url.as_deref().unwrap_or_default()
-        ),
-        Err(failure) => failure.advice.clone(),
     }
 }

@@ -32,6 +32,16 @@ pub struct RequestedCall {
     pub wants_whole_result: bool,
 }
 
+impl RequestedCall {
+    /// The name and arguments of the tool that is meant, also where `call_tool` is around it.
+    pub fn unwrapped(&self) -> (String, Json) {
+        match self.arguments.string("name").filter(|_| self.name == "call_tool") {
+            Some(name) => (name, self.arguments.get("arguments").unwrap_or(Json::EMPTY_OBJECT)),
+            None => (self.name.clone(), self.arguments.clone()),
+        }
+    }
+}
+
 impl ChildMessage {
     /// `None` for anything that the prelude would not send.
     pub fn read(message: &Json) -> Option<ChildMessage> {

@@ -10,6 +10,8 @@ use crate::manual::truncate;
 use crate::wire::json::{Json, Kind, Object};
 use crate::wire::revision::content;
 
+const GLOBALS_HINT: &str = "\nCall a tool by its whole name, as `await tools.shop__list({})` or `await tools[\"my-shop__list\"]({})`. There is no fetch, require, URL or Intl.";
+
 /// What a script has given to `console.log`.
 pub struct ScriptLog {
     text: String,
@@ -60,7 +62,10 @@ impl ScriptReport {
             )),
             ScriptEnding::Threw { description, is_tool_error } => {
                 let shapes = if *is_tool_error { None } else { self.ledger.last_shapes() };
-                Ok(self.error_result(format!("The script failed. {description}"), shapes))
+                let is_misspelled =
+                    description.ends_with(" is not defined") || description.ends_with(": not a function");
+                let hint = if is_misspelled && !self.is_declared { GLOBALS_HINT } else { "" };
+                Ok(self.error_result(format!("The script failed. {description}{hint}"), shapes))
             }
             ScriptEnding::Stopped(failure) => {
                 let text = self.failure_text(failure.advice.clone(), None);
@@ -107,6 +112,7 @@ impl ScriptReport {
             ));
         }
         notes.extend(returned.unhandled.iter().map(|error| format!("Nothing awaited this failure: {error}")));
+        notes.extend(self.ledger.note_on_pages());
         notes.extend(if self.ledger.are_all_ok() {
             self.ledger.summary_of_writes()
         } else {

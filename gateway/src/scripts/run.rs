@@ -14,17 +14,18 @@ use tokio_util::task::AbortOnDropHandle;
 use super::child::{ScriptProcess, read_message, write_message};
 use super::ending::ScriptEnding;
 use super::inner_call::InnerCalls;
-use super::ledger::{Ledger, error_text};
+use super::ledger::Ledger;
 use super::messages::{ChildMessage, RequestedCall, ScriptRequest};
 use super::reply::{ScriptLog, ScriptReport};
 use crate::call::{Code, Failure, Outcome};
 use crate::config::ScriptLimits;
+use crate::memory::{self, Reservation};
 use crate::net::offload;
 use crate::pipeline::{self, CallContext};
 use crate::telemetry::traces::TraceContext;
 use crate::util::fair_counter::Exhausted;
 use crate::wire::json::{Json, Object};
-use crate::wire::revision::{Question, content};
+use crate::wire::revision::{Question, content, reply_headers};
 
 /// How many requests other than calls, such as sleeps, a script may have open.
 const MAX_OTHER_REQUESTS: usize = 1000;
@@ -51,7 +52,7 @@ pub async fn run(
     let (request, limits) = (&context.request, script.limits);
     let running = &context.services.running_scripts;
     let permit = running.try_add(limits.max_running.get(), request.caller.share_id()).map_err(no_room)?;
-    let ledger = Arc::new(Ledger::new(limits.max_calls.get(), limits.max_output.0));
+    let ledger = Arc::new(Ledger::new(limits.max_calls.get(), limits.max_output.0, script.uses.is_some()));
     let calls = InnerCalls::new(
         context.clone(),
         script.uses.clone(),
@@ -119,6 +120,9 @@ async fn serve(calls: &InnerCalls, script: &Script, log: &mut ScriptLog) -> Resu
     let ending = loop {
         tokio::select! {
             failure = &mut out_of_time => break ScriptEnding::Stopped(failure),
+            () = context.services.cutting_off.cancelled() => {
+                break ScriptEnding::Stopped(Failure::new(Code::Unavailable, "The gateway is stopping, so the script was stopped."));
+            }
             () = &mut writing => {}
             Some(answer) = answers.next() => {
                 if let Some(answer) = answer && outbox.try_send(answer).is_err() {
@@ -180,7 +184,10 @@ fn answer(
     request: ScriptRequest,
 ) -> impl Future<Output = Option<Json>> + Send {
     let position = match &request {
-        ScriptRequest::Call(call) => calls.ledger.add(&call.name, &call.arguments, calls.kind_of(&call.name)),
+        ScriptRequest::Call(call) => {
+            let (name, arguments) = call.unwrapped();
+            calls.ledger.add(&name, &arguments, calls.kind_of(&name))
+        }
         _ => None,
     };
     async move {
@@ -193,7 +200,9 @@ fn answer(
                 );
                 Err(tool_error(&call.name, Code::RateLimited.name(), &advice))
             }
-            (request, _) => calls.script_ended.run_until_cancelled(serve_other(calls, request)).await?,
+            (request, _) => {
+                calls.script_ended.run_until_cancelled(serve_other(calls, limits, request)).await?
+            }
         };
         let message = Object::new().with("id", id);
         Some(match answered {
@@ -201,6 +210,19 @@ fn answer(
             Err(error) => message.with("error", error).to_json(),
         })
     }
+}
+
+/// An answer holds a copy of its value until the child reads it, which a busy child may put off.
+fn check_room(calls: &InnerCalls, limits: &ScriptLimits, value: &Json) -> Result<(), String> {
+    let size = value.bytes().len();
+    if size > limits.memory.0 / 2 {
+        return Err(format!("won't fit in scripts.memory ({})", limits.memory));
+    }
+    let holder = calls.context.request.caller.memory_holder();
+    if size > memory::MAX_UNCOUNTED_SIZE && Reservation::new(size, holder).is_err() {
+        return Err("finds no room in limits.max_buffered".into());
+    }
+    Ok(())
 }
 
 /// The inner error holds the members of a `ToolError`.
@@ -216,33 +238,37 @@ async fn call_tool(
         Ok(outcome) => {
             let code =
                 if matches!(outcome, Outcome::Result(_)) { "tool_error" } else { Code::RpcError.name() };
-            return Some(Err(tool_error(&call.name, code, &error_text(&ended))));
+            return Some(Err(tool_error(&call.name, code, &calls.ledger.error_text(&ended))));
         }
         Err(failure) => {
-            let mut error = tool_error(&call.name, failure.code.name(), &error_text(&ended));
+            let mut error = tool_error(&call.name, failure.code.name(), &calls.ledger.error_text(&ended));
             failure.members().iter().for_each(|(name, value)| error.push(&name, value));
             return Some(Err(error));
         }
     };
+    if !call.wants_whole_result && reply_headers::has_next_page(&result) {
+        calls.ledger.note_further_page(position);
+    }
     let is_large = result.byte_len() > offload::LARGE_REPLY_SIZE;
     let value_of =
         move || if call.wants_whole_result { result.to_json() } else { content::parsed_value(&result) };
     let value = if is_large { offload::run(value_of).await } else { value_of() };
-    if value.bytes().len() > limits.memory.0 / 2 {
-        let advice = format!(
-            "The call ran, but its result won't fit in scripts.memory ({}). Ask for less at a time.",
-            limits.memory
-        );
+    if let Err(why) = check_room(calls, limits, &value) {
+        let advice = format!("The call ran, but its result {why}. Ask for less at a time.");
         return Some(Err(tool_error(&call.name, Code::TooLarge.name(), &advice)));
     }
     calls.ledger.note_value(position, value.clone());
     Some(Ok(value))
 }
 
-async fn serve_other(calls: &InnerCalls, request: ScriptRequest) -> Result<Json, Object> {
+async fn serve_other(
+    calls: &InnerCalls,
+    limits: &ScriptLimits,
+    request: ScriptRequest,
+) -> Result<Json, Object> {
     let (name, served) = match request {
         ScriptRequest::Sleep(duration) => ("sleep", sleep(duration).map(|()| Ok(Json::NULL)).await),
-        ScriptRequest::Stored(handle) => ("stored", read_stored(calls, &handle).await),
+        ScriptRequest::Stored(handle) => ("stored", read_stored(calls, limits, &handle).await),
         ScriptRequest::Ask { message, schema } if calls.is_declared() => {
             ("ask", ask(calls, message, schema).await)
         }
@@ -251,9 +277,14 @@ async fn serve_other(calls: &InnerCalls, request: ScriptRequest) -> Result<Json,
     served.map_err(|failure| tool_error(name, failure.code.name(), &failure.advice))
 }
 
-async fn read_stored(calls: &InnerCalls, handle: &str) -> Result<Json, Failure> {
+async fn read_stored(calls: &InnerCalls, limits: &ScriptLimits, handle: &str) -> Result<Json, Failure> {
+    // It may have to be fetched from Redis, so it counts as a call in flight.
+    let _turn = calls.turns.acquire().await;
     calls.check_sign_in().await?;
-    pipeline::open_kept_result(&calls.context, handle).await
+    let value = pipeline::open_kept_result(&calls.context, handle).await?;
+    check_room(calls, limits, &value)
+        .map_err(|why| Failure::new(Code::TooLarge, format!("The kept result {why}.")))?;
+    Ok(value)
 }
 
 /// Gives what the user entered.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::intent::Effect;
+use super::intent::ToolEffect;
 use super::lexicon::Verb;
 use super::tool_text::ToolText;
 use super::words::{acronyms, as_words, each_word, is_stop_word, stem};
@@ -22,6 +22,9 @@ const PARAMETER_WEIGHT: f32 = 0.4;
 /// schema doesn't drown them.
 const MAX_PARAMETER_RATIO: f32 = 2.0;
 
+/// A parameter that every tool shares, such as `apiVersion`, must not make "version" seem common.
+const PARAMETER_HOLDER: f32 = 0.25;
+
 /// An inverted index. A tool is known by its position in `names`.
 #[derive(Default)]
 pub struct KeywordIndex {
@@ -31,6 +34,8 @@ pub struct KeywordIndex {
     terms: HashMap<String, usize>,
     /// For each term, the tools that hold it.
     postings: Vec<Vec<Posting>>,
+    /// For each term, how common it is. See `holders`.
+    holders: Vec<u32>,
     /// The terms that are a subject of some tool, sorted.
     subjects: Vec<String>,
     /// The tools by name, where the key is the name split into words. A tool is there with and without its prefix.
@@ -51,7 +56,7 @@ pub struct Posting {
 /// What scoring needs of a tool besides its postings. A subject is a term that says what the tool acts on: any
 /// but a common verb, a stop word, a number or a single letter.
 pub struct ToolProfile {
-    pub effect: Effect,
+    pub effect: ToolEffect,
     pub name_subjects: u16,
     pub headline_subjects: u16,
 }
@@ -66,15 +71,18 @@ impl Posting {
 impl KeywordIndex {
     pub fn new(tools: &[ToolDoc]) -> KeywordIndex {
         let mut vocabulary = Vocabulary::default();
-        let documents: Vec<_> = tools.iter().map(|tool| Document::of(tool, &mut vocabulary)).collect();
-        let mean_length = documents.iter().map(Document::length).sum::<f32>() / documents.len() as f32;
+        let documents: Vec<_> = tools.iter().map(|tool| ToolTerms::of(tool, &mut vocabulary)).collect();
+        let mean_length = documents.iter().map(ToolTerms::length).sum::<f32>() / documents.len() as f32;
 
         let mut postings: Vec<Vec<Posting>> = (0..vocabulary.terms.len()).map(|_| Vec::new()).collect();
+        let mut holders = vec![0.0; postings.len()];
         let mut tools_by_name = HashMap::<String, Vec<u32>>::default();
         let mut tools_by_prefix = HashMap::<String, Vec<u32>>::default();
         for ((number, tool), document) in (0..).zip(tools).zip(&documents) {
             let half_saturation = K1 * (1.0 - B + B * document.length() / mean_length);
             for &(term, count) in &document.counts {
+                let is_described = document.described.binary_search(&term).is_ok();
+                holders[term as usize] += if is_described { 1.0 } else { PARAMETER_HOLDER };
                 postings[term as usize].push(Posting {
                     tool: number,
                     frequency: (count / (count + half_saturation) * f32::from(u16::MAX)).ceil() as u16,
@@ -101,9 +109,10 @@ impl KeywordIndex {
         subjects.sort_unstable();
         KeywordIndex {
             names: tools.iter().map(|tool| tool.name.clone()).collect(),
-            profiles: documents.iter().map(Document::profile).collect(),
+            profiles: documents.iter().map(ToolTerms::profile).collect(),
             terms: vocabulary.terms,
             postings,
+            holders: holders.into_iter().map(|count: f32| count.ceil() as u32).collect(),
             subjects,
             tools_by_name,
             tools_by_prefix,
@@ -132,6 +141,11 @@ impl KeywordIndex {
         self.terms.get(term).map_or(&[], |&term| &self.postings[term])
     }
 
+    /// How many tools hold `term`, where one that has it only in a parameter counts for a part.
+    pub fn holders(&self, term: &str) -> usize {
+        self.terms.get(term).map_or(0, |&term| self.holders[term] as usize)
+    }
+
     /// The subjects that start with `start` and are longer.
     pub fn completions<'a>(&'a self, start: &'a str) -> impl Iterator<Item = &'a str> {
         let first = self.subjects.partition_point(|subject| subject.as_str() <= start);
@@ -143,17 +157,18 @@ impl KeywordIndex {
 }
 
 /// One tool's terms while an index is built.
-struct Document {
+struct ToolTerms {
     /// Each term once, with its weighted count.
     counts: Vec<(u32, f32)>,
-    /// Sorted, as is `headline_subjects`.
+    /// The terms of the name and description. Sorted, as the subjects are.
+    described: Vec<u32>,
     name_subjects: Vec<u32>,
     headline_subjects: Vec<u32>,
-    effect: Effect,
+    effect: ToolEffect,
 }
 
-impl Document {
-    fn of(tool: &ToolDoc, vocabulary: &mut Vocabulary) -> Document {
+impl ToolTerms {
+    fn of(tool: &ToolDoc, vocabulary: &mut Vocabulary) -> ToolTerms {
         let text = ToolText::of(tool);
         let mut name = Vec::new();
         each_word(text.name, |word| name.push(vocabulary.term(word)));
@@ -163,6 +178,10 @@ impl Document {
         let parameter_scale = (max_parameters / parameters.len().max(1) as f32).min(1.0);
         // A stem keeps the `s` of a word with no vowel, so an acronym's plural is a term of its own.
         let acronyms = acronyms(&text.headline).map(|acronym| format!("{acronym} {acronym}s "));
+
+        let mut described = [name.as_slice(), &description].concat();
+        described.sort_unstable();
+        described.dedup();
 
         let mut counts = HashMap::<u32, f32>::default();
         for (terms, weight) in [
@@ -185,11 +204,12 @@ impl Document {
         let name: Vec<_> = name.split_whitespace().collect();
         let headline = as_words(&text.headline);
         let headline: Vec<_> = headline.split_whitespace().collect();
-        Document {
+        ToolTerms {
             counts,
+            described,
             name_subjects: vocabulary.subjects(&name),
             headline_subjects: vocabulary.subjects(&headline),
-            effect: Effect::of(&name, &headline, tool.read_only_hint()),
+            effect: ToolEffect::of(&name, &headline, tool.read_only_hint()),
         }
     }
 

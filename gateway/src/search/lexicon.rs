@@ -32,10 +32,16 @@ const PLAIN_VERBS: &str = "list get search create add update delete remove";
 /// First words that ask for a read, besides `VERBS`.
 const OTHER_READS: &str = "what which who why when where how is are does check count watch monitor tail";
 
-/// First words that ask for a write, besides `VERBS`.
-const OTHER_WRITES: &str = "apply approve archive assign attach cancel clear close copy deploy detach disable \
-    enable expire grant import install kill lock merge move mute pause publish push reject rename reset restart \
-    restore resume revoke save scale send start stop submit terminate trigger unlock upload write";
+/// First words that ask to change a thing's state. An API with no operation of that name does it by an update.
+const STATE_CHANGES: &str = "activate adjust annotate archive assign bump close configure deactivate decrease \
+    disable downgrade enable expand extend increase lock mark move pause raise reactivate reassign reduce rename \
+    reopen reschedule resize restart resume retry rollback scale shrink suspend switch toggle transfer turn \
+    unassign unlock unpause upgrade";
+
+/// First words that ask for a write, besides `VERBS` and `STATE_CHANGES`.
+const OTHER_WRITES: &str = "apply approve attach bind cancel clean clear copy deploy detach expire expose generate grant import \
+    install invite issue kill launch merge mute publish purge push reject reset restore revoke save send start \
+    stop submit subscribe take terminate trigger upload write";
 
 /// Each line holds words that may stand for each other.
 const SYNONYMS: &str = "\
@@ -71,7 +77,15 @@ const SYNONYMS: &str = "\
     attach connect
     detach disconnect
     check verify validate
-    buy purchase order";
+    buy purchase order
+    pay paid payment
+    stock inventory
+    subscribe subscription
+    similar similarity nearest
+    permission access privilege
+    creds credential
+    version build
+    error failure";
 
 impl Verb {
     /// The verb that `word` is, as written: "settings" and "posts" are not verbs.
@@ -105,6 +119,14 @@ pub fn is_other_read(word: &str) -> bool {
 
 pub fn is_other_write(word: &str) -> bool {
     has_word(OTHER_WRITES, word)
+}
+
+pub fn is_preposition(word: &str) -> bool {
+    has_word("across at by during for from in inside into on per to under with within", word)
+}
+
+pub fn is_state_change(word: &str) -> bool {
+    has_word(STATE_CHANGES, word)
 }
 
 /// The stems that may stand for the stem `term`.

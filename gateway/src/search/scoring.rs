@@ -117,14 +117,14 @@ fn lookups<'a>(term: &'a QueryTerm, indexes: &[&'a KeywordIndex], tool_count: us
     };
     let lookup = |(stem, weight, proves_subject): (&'a str, f32, bool)| {
         let holders = tools_with(stem, indexes);
-        let weight = weight * rarity(holders.max(min_holders), tool_count);
+        let weight = term.weight * weight * rarity(holders.max(min_holders), tool_count);
         (holders > 0).then_some(Lookup { stem, weight, proves_subject })
     };
     stems.into_iter().filter_map(lookup).collect()
 }
 
 fn tools_with(stem: &str, indexes: &[&KeywordIndex]) -> usize {
-    indexes.iter().map(|index| index.postings_of(stem).len()).sum()
+    indexes.iter().map(|index| index.holders(stem)).sum()
 }
 
 /// BM25's inverse document frequency. It is above zero.

@@ -1,13 +1,10 @@
 //! The texts of a tool that are indexed by their words.
 
 use crate::manual::parameters::Parameters;
-use crate::manual::{ToolDoc, first_sentence, truncate};
+use crate::manual::{ToolDoc, first_sentence, truncate, without_html};
 
 const MAX_FIELD_BYTES: usize = 8 * 1024;
 const MAX_HEADLINE_BYTES: usize = 120;
-/// Only these are taken for markup, since descriptions also have placeholders such as `<branch>`.
-const HTML_TAGS: [&str; 14] =
-    ["a", "b", "br", "code", "div", "em", "i", "li", "ol", "p", "pre", "span", "strong", "ul"];
 
 /// Each text is of bounded length.
 pub struct ToolText<'a> {
@@ -38,23 +35,6 @@ impl ToolText<'_> {
             parameters: parameter_text(tool),
         }
     }
-}
-
-/// Puts a space in place of each HTML tag.
-fn without_html(text: &str) -> String {
-    let mut pieces = text.split('<');
-    let mut plain = pieces.next().unwrap_or_default().to_owned();
-    for piece in pieces {
-        let is_html = |tag: &str| {
-            let name = tag.trim_matches('/').split_whitespace().next();
-            name.is_some_and(|name| HTML_TAGS.contains(&name))
-        };
-        match piece.split_once('>') {
-            Some((tag, rest)) if is_html(tag) => plain.extend([" ", rest]),
-            _ => plain.extend(["<", piece]),
-        }
-    }
-    plain
 }
 
 fn parameter_text(tool: &ToolDoc) -> String {

@@ -38,6 +38,9 @@ impl LocalTool for RunScript {
                 )));
             }
             let input = arguments.get("input").cloned().unwrap_or(Json::EMPTY_OBJECT);
+            if input.as_str().is_some() {
+                return Err(Failure::invalid_arguments("`input` must be an object, and not a string"));
+            }
             scripts::run(context, Script { code, input, uses: None, limits }, trace).await
         })
     }

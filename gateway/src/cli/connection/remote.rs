@@ -74,6 +74,7 @@ impl RemoteGateway {
 
     fn over_mcp(&self, params: Object) -> Result<Reply, Failure> {
         let target = self.mcp.only_target()?.clone();
+        let params = params.with("_meta", Object::new().with("trunkline/result", "whole"));
         let request = Arc::new(request(&Arc::new(Caller::anonymous()), Method::CallTool, params));
         let sent = request.clone();
         let sending = async move {

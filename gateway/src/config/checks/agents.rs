@@ -49,8 +49,15 @@ pub fn check_declared_scripts(upstream: &UpstreamConfig, at: &ConfigCursor<'_>) 
         let (tool, at) = (upstream.tools.for_tool(name), at.key("tools").key(name));
         let code =
             tool.script.as_ref().ok_or_else(|| at.error("give it a `script`, or a `file` that holds one"))?;
+        let key = if tool.file.is_some() { "file" } else { "script" };
+        let has_code = code.lines().map(str::trim).any(|line| !line.is_empty() && !line.starts_with("//"));
+        at.key(key).require(
+            has_code,
+            "this has no code. In YAML, write `script: |`, since `>` joins a comment to the lines after it",
+        )?;
+        let is_file_name = code.trim().ends_with(".js") && !code.trim().contains(char::is_whitespace);
+        at.key(key).require(!is_file_name, "this looks like a file's name, which goes under `file`")?;
         if let Some(error) = js::syntax_error(code) {
-            let key = if tool.file.is_some() { "file" } else { "script" };
             return Err(at.key(key).error(format!("this is not valid JavaScript: {error}")));
         }
         at.key("uses").require(

@@ -41,7 +41,11 @@ impl ArgumentMask {
         };
         // Rules write `args.card`, so people do here too. An argument may also be named `args`, so both readings count.
         let unprefixed = paths.iter().filter_map(|path| path.trim().strip_prefix("args."));
-        ArgumentMask(paths.iter().map(String::as_str).chain(unprefixed).map(keys_of).collect())
+        let paths: Vec<Vec<String>> =
+            paths.iter().map(String::as_str).chain(unprefixed).map(keys_of).collect();
+        // A script gets its data under `input`.
+        let under_input = paths.iter().map(|keys| [&["input".into()], keys.as_slice()].concat());
+        ArgumentMask(under_input.chain(paths.iter().cloned()).collect())
     }
 
     /// The arguments on one line, masked. It stops soon after `max_len`, and then the text is no whole JSON.

@@ -71,9 +71,7 @@ pub fn text_block(headers: &Object) -> Json {
         text.extend(["\n", &name, ": ", &value.as_str().unwrap_or_default()]);
     }
     if has_next_page {
-        text.push_str(
-            "\nThere are more pages. To get the next, call again with the parameters of the `next` link.",
-        );
+        text.push_str(crate::wire::revision::reply_headers::MORE_PAGES);
     }
     content::text_block(&text)
 }

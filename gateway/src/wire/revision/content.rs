@@ -42,13 +42,18 @@ pub fn plain_value(result: &Object) -> Json {
     only_text.unwrap_or(blocks)
 }
 
-/// As `plain_value`, but a text that is JSON is parsed.
+/// As `plain_value`, but a text that is JSON is parsed. So are several, which is how Python's SDK sends a list.
 pub fn parsed_value(result: &Object) -> Json {
     let value = plain_value(result);
-    let is_structured = result.get("structuredContent") == Some(&value);
-    let text = value.as_str().filter(|_| !is_structured);
-    let parsed = text.and_then(|text| Json::parse(crate::memory::charged(text.into_owned().into())).ok());
-    parsed.unwrap_or(value)
+    if result.get("structuredContent") == Some(&value) {
+        return value;
+    }
+    let parsed = |text: &Json| Json::parse(crate::memory::charged(text.as_str()?.into_owned().into())).ok();
+    let parsed_blocks = || {
+        let values = value.items().map(|block| parsed(&block.get("text")?)).collect::<Option<Vec<_>>>()?;
+        (values.len() > 1).then(|| Json::array(&values))
+    };
+    parsed(&value).or_else(parsed_blocks).unwrap_or(value)
 }
 
 /// The text blocks of a tool's result, one a line.

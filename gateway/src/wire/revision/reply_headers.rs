@@ -7,6 +7,9 @@ use crate::memory::charged;
 use crate::wire::json::{Json, Kind, Object};
 
 const KEY: &str = "trunkline/headers";
+/// The end of the text block, if the headers link to a next page.
+pub const MORE_PAGES: &str =
+    "\nThere are more pages. To get the next, call again with the parameters of the `next` link.";
 const QUOTED_KEY: &[u8] = br#""trunkline/headers":"#;
 
 /// Adds `headers`, and `text_block`, which shows them. With `keeps_structure`, `structuredContent` is left as it is,
@@ -48,6 +51,10 @@ pub fn detached(result: &Object) -> Option<Object> {
         parsed.filter(|value| value.kind() == Kind::Object).unwrap_or_else(|| structured.clone())
     });
     Some(Object::new().with("content", Json::array([body])).with_some("structuredContent", structured))
+}
+
+pub fn has_next_page(result: &Object) -> bool {
+    text_block(result).and_then(|block| block.string("text")).is_some_and(|text| text.ends_with(MORE_PAGES))
 }
 
 #[cfg(test)]
