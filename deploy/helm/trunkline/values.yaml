@@ -115,7 +115,13 @@ monitoring:
   # `--set-file monitoring.dashboard=deploy/monitoring/dashboard.json` makes a ConfigMap for Grafana's sidecar.
   dashboard: ""
 
+rbac:
+  # For `kubernetes` in the config: lets the pods get, list and watch Services, and do nothing else. The role covers
+  # the config's kubernetes.namespaces, or the whole cluster if it names none.
+  create: false
+# A service account of your own. Default: the chart's with rbac.create, else the namespace's default one.
 serviceAccountName: ""
+
 podAnnotations: {}
 podLabels: {}
 nodeSelector: {}

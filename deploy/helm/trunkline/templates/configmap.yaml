@@ -1,5 +1,6 @@
 {{- include "trunkline.checkConfig" . -}}
 {{- include "trunkline.checkStore" . -}}
+{{- include "trunkline.checkDiscovery" . -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:

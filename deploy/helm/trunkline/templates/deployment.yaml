@@ -36,7 +36,10 @@ spec:
         {{- end }}
     spec:
       terminationGracePeriodSeconds: {{ add .Values.shutdown.delaySeconds .Values.shutdown.drainSeconds }}
-      automountServiceAccountToken: false
+      {{- with include "trunkline.serviceAccount" . }}
+      serviceAccountName: {{ . | quote }}
+      {{- end }}
+      automountServiceAccountToken: {{ or (.Values.rbac).create (include "trunkline.needsToken" .) | empty | not }}
       enableServiceLinks: false
       securityContext:
         runAsNonRoot: true
@@ -133,7 +136,7 @@ spec:
         - name: {{ . | quote }}
         {{- end }}
       {{- end }}
-      {{- range $key, $value := pick .Values "serviceAccountName" "nodeSelector" "tolerations" "affinity" }}
+      {{- range $key, $value := pick .Values "nodeSelector" "tolerations" "affinity" }}
       {{- if $value }}
       {{- dict $key $value | toYaml | nindent 6 }}
       {{- end }}
