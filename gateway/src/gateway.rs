@@ -1,5 +1,6 @@
 //! The gateway as its doors see it: `begin` takes any request, and hands it to its method.
 
+use crate::policy::SeenStore;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -56,6 +57,7 @@ impl Gateway {
             cache,
             search: Search::new(state),
             kept_results: KeptResults::new(cluster.clone()),
+            seen: SeenStore::new(cluster.clone()),
             running_scripts: FairCounter::default(),
             cutting_off: Default::default(),
             draining: draining.clone(),
@@ -259,6 +261,8 @@ impl Gateway {
             // One of the missed messages may have told of a write.
             ClusterMessage::MessagesMissed => {
                 snapshot.routes().iter().for_each(|route| route.invalidate_cache());
+                self.services.seen.mark_all_unshared();
+                self.services.seen.share_again();
                 tokio::spawn(self.deferred.jobs.clone().reconcile());
             }
             ClusterMessage::WroteTo { upstream } => {
@@ -310,6 +314,7 @@ impl Gateway {
     /// Drops what has expired. It is called every half second, and with `thorough` every few seconds.
     pub fn sweep(&self, thorough: bool) {
         self.deferred.sweep();
+        self.services.seen.share_again();
         let snapshot = self.snapshot();
         for server in snapshot.routes().targets().filter_map(|target| target.upstream.as_mcp()) {
             server.sweep();
@@ -321,6 +326,7 @@ impl Gateway {
             snapshot.routes().iter().for_each(|route| route.outbound.sweep());
             self.services.cache.sweep();
             self.services.kept_results.sweep();
+            self.services.seen.sweep();
             self.services.caller_catalogs.sweep();
         }
     }

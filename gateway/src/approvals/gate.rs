@@ -1,5 +1,6 @@
 //! What a call does with its request: finds or opens it, and uses its approval up.
 
+use crate::policy::Seen;
 use std::sync::Arc;
 
 use super::judge::Judge;
@@ -39,6 +40,7 @@ pub struct CallToApprove<'a> {
     pub awaited_status: Option<Status>,
     /// What the approver gets.
     pub requested_arguments: RequestedArguments,
+    pub seen: Option<&'a Seen>,
 }
 
 /// Where a call stands with its request.
@@ -146,6 +148,7 @@ impl<'a> Gate<'a> {
                 headers: self.call.headers.clone(),
                 follows_equal_call: self.call.awaited_status == Some(Status::Used),
                 decisions: Vec::new(),
+                seen: self.call.seen.cloned(),
             },
             status: Status::Pending,
             has_lost_approver: false,

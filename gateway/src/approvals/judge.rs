@@ -7,7 +7,7 @@ use super::rows;
 use crate::auth::login::OAuthError;
 use crate::call::{Caller, Subject};
 use crate::expr::{ARGS, Data, Scope};
-use crate::policy::{Effect, Rule};
+use crate::policy::{CallFacts, Effect, Rule, Seen};
 use crate::snapshot::RuntimeConfig;
 use crate::store::Store;
 use crate::wire::json::Json;
@@ -37,10 +37,11 @@ impl Judge {
         arguments: &RequestedArguments,
     ) -> Judge {
         let (asker, subject) = (stored.request.asker(), stored.request.tool.subject());
-        let arguments = Data::new(arguments.variable());
+        let seen = stored.request.seen.as_ref().map(Seen::variable);
+        let facts = CallFacts { arguments: Data::new(arguments.variable()), seen };
         let rules =
-            runtime.policy.approve_rules(&runtime.policy.rules_for(&subject), &asker, &subject, &arguments);
-        Judge::new(rules, Arc::new(asker), &subject, arguments)
+            runtime.policy.approve_rules(&runtime.policy.rules_for(&subject), &asker, &subject, &facts);
+        Judge::new(rules, Arc::new(asker), &subject, facts.arguments)
     }
 
     /// Whether `person` may decide, if that is the same whichever of the tool's rules apply. A list asks this first, since

@@ -96,7 +96,10 @@ fn body_of(
         .with("caller", &*asker)
         .with("call_id", &*request.call_id)
         .with("expires", timestamp(time_at_ms(stored.open_until)));
-    let mask = ArgumentMask::new(runtime.config.audit.as_ref().map_or(&[], |audit| &audit.mask));
+    let mask = ArgumentMask::new(
+        runtime.config.audit.as_ref().map_or(&[], |audit| &audit.mask),
+        runtime.all_detectors(),
+    );
     let masked = Json::parse(mask.apply(&arguments.shown, usize::MAX).into()).unwrap_or(Json::EMPTY_OBJECT);
     let (approval, caller, args) = (
         Data::new(approval),

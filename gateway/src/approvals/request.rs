@@ -1,5 +1,6 @@
 //! What the store holds of a request for approval.
 
+use crate::policy::Seen;
 use serde::{Deserialize, Serialize};
 
 use crate::auth::accounts::sessions::SessionHolder;
@@ -80,6 +81,9 @@ pub struct ApprovalRequest {
     /// Its call had waited beside an equal one, which then ran.
     pub follows_equal_call: bool,
     pub decisions: Vec<Decision>,
+    /// The caller's labels when they asked. `None` if no rule read them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seen: Option<Seen>,
 }
 
 impl SealedRecord for ApprovalRequest {

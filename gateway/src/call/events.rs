@@ -59,6 +59,14 @@ pub enum Unanswered {
     RedisDown,
     /// The user has refused an earlier question of the same script.
     RefusedBefore,
+    /// A guard has refused the question.
+    Withheld,
+}
+
+/// Sees the params of each notification and question of a call, on their way to the client.
+pub trait MessageFilter: Send + Sync {
+    /// It may change them. Returns false if the client must not get the message.
+    fn admit(&self, params: &mut Object) -> bool;
 }
 
 /// The call was cancelled through `Events::cancel`.
@@ -83,6 +91,7 @@ struct EventQueue {
     reservation: Reservation,
     waker: Option<Waker>,
     cancelled: bool,
+    filter: Option<Arc<dyn MessageFilter>>,
     /// The `Reply` is gone, so nobody will take more events.
     closed: bool,
     /// The capability that the client lacked, if a question could not be put to it.
@@ -126,8 +135,22 @@ pub struct CallActivity {
 }
 
 impl Events {
+    pub fn set_filter(&self, filter: Option<Arc<dyn MessageFilter>>) {
+        self.state.lock().filter = filter;
+    }
+
+    /// Passes a message's params through the filter, if there is one.
+    pub fn admits(&self, params: &mut Object) -> bool {
+        let filter = self.state.lock().filter.clone();
+        filter.is_none_or(|filter| filter.admit(params))
+    }
+
     /// Queues an event. If the queue is full, the event is dropped, unless it is a question.
-    pub fn push(&self, event: Event) {
+    pub fn push(&self, mut event: Event) {
+        let is_admitted = match &mut event {
+            Event::Progress(params) | Event::Notice(_, params) => self.admits(params),
+            Event::Listening(_) | Event::Ask(_) | Event::Withdrawn(_) => true,
+        };
         let size = match &event {
             Event::Progress(params) | Event::Notice(_, params) => params.byte_len() + EVENT_OVERHEAD,
             Event::Listening(_) | Event::Ask(_) | Event::Withdrawn(_) => 0,
@@ -136,7 +159,7 @@ impl Events {
         if matches!(event, Event::Progress(_)) {
             state.last_sign_of_life = Some(Instant::now());
         }
-        if state.closed {
+        if state.closed || !is_admitted {
             return;
         }
         let full =
@@ -266,7 +289,10 @@ impl Events {
         self.asked.notify_waiters();
     }
 
-    pub(super) async fn ask(&self, question: Question, timeout: Duration) -> Result<Answer, Unanswered> {
+    pub(super) async fn ask(&self, mut question: Question, timeout: Duration) -> Result<Answer, Unanswered> {
+        if !self.admits(&mut question.params) {
+            return Err(Unanswered::Withheld);
+        }
         let mut open = OpenQuestion::new(self).ok_or(Unanswered::Gone)?;
         let (answer, answered) = oneshot::channel();
         self.push(Event::Ask(Ask { id: open.id.clone(), question, answer }));

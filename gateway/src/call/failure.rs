@@ -501,6 +501,10 @@ impl From<Unanswered> for Failure {
                 Code::Denied,
                 "The user has refused a question of this script, so it may ask no more.",
             ),
+            Unanswered::Withheld => Failure::new(
+                Code::Denied,
+                "This call asked a question that a guard has withheld, so it can't go on.",
+            ),
             Unanswered::TooSlow => Failure::new(
                 Code::InputRequired,
                 "A question was not answered within limits.max_ask. Call again, and answer it.",

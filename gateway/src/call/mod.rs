@@ -8,6 +8,7 @@
 mod caller;
 mod events;
 mod failure;
+mod findings;
 mod id;
 mod outcome;
 mod reply;
@@ -16,8 +17,9 @@ mod session;
 mod subject;
 
 pub use caller::{AuditIdentity, Caller, ProviderTokenSource, RuleCache, Team, lasting_claims};
-pub use events::{Ask, Event, Events, Unanswered};
+pub use events::{Ask, Event, Events, MessageFilter, Unanswered};
 pub use failure::{Blame, Code, ConnectionNeed, Failure, Fault, Ran};
+pub use findings::Findings;
 pub use id::{new_call_id, time_in_call_id};
 pub use outcome::{CallResult, Outcome, rpc_error_code};
 pub use reply::{Reply, Step, Steps, boxed};

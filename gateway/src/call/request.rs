@@ -1,5 +1,6 @@
 //! A request, and what is known of the client that sent it.
 
+use super::findings::Findings;
 use std::fmt::Display;
 use std::net::IpAddr;
 use std::sync::atomic::{AtomicBool, AtomicU16, Ordering::Relaxed};
@@ -143,6 +144,9 @@ pub struct Request {
     /// The request's `requestState`, `inputResponses` and `task` params.
     pub continuation: Continuation,
     pub events: Events,
+    pub findings: Findings,
+    /// For `explain`: the labels to take as the caller's `seen`, in place of their real ones.
+    pub supposed_seen: Option<Box<[String]>>,
     /// The request has been sent to an upstream, so a refusal from here on can't say that nothing ran.
     pub was_dispatched: AtomicBool,
     /// For `resources/read`, the upstream that is being tried now. Several may have the same URI.
@@ -188,6 +192,8 @@ impl Request {
             params,
             continuation: Continuation::default(),
             events: Events::default(),
+            findings: Findings::default(),
+            supposed_seen: None,
             was_dispatched: AtomicBool::new(false),
             resource_upstream: Mutex::new(None),
             aborted_as: OnceLock::new(),
@@ -220,6 +226,14 @@ impl Request {
 
     pub fn script_calls(&self) -> Option<&(dyn Display + Send + Sync)> {
         self.script_calls.get().map(|calls| &**calls)
+    }
+
+    /// The failure for a result that an inspector has refused. A script's calls are listed bare, since their arguments and
+    /// errors may hold what was refused.
+    pub fn withheld_result(&self, reason: &str) -> Failure {
+        let calls = self.script_calls.get().map(|calls| format!("\n\n{calls:#}")).unwrap_or_default();
+        Failure::new(Code::Denied, format!("The call ran, but its result is withheld. {reason}{calls}"))
+            .after_running()
     }
 
     /// Such a result lists the script's calls, so it is never cut.

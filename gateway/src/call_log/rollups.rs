@@ -1,6 +1,7 @@
 //! Counts of tool calls by minute, hour and day, which let a page sum up millions of calls in a few thousand rows.
 
-use std::collections::BTreeMap;
+use crate::util::table::Hasher;
+use std::collections::HashMap;
 
 use super::blocks::{BlockColumns, LineKind};
 use super::key::Key;
@@ -41,7 +42,7 @@ impl BucketSpan {
 }
 
 /// What a row's scope and item stand for. The first three have no scope. The numbers are stored.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Breakdown {
     Teams = 1,
     Users = 2,
@@ -51,9 +52,16 @@ pub enum Breakdown {
     TeamsOfTool = 6,
 }
 
-/// Counts that are yet to be added to the store, by bucket, breakdown, scope and item. Each also has its tool's upstream.
+/// A minute, a breakdown, a scope and an item.
+type CountKey = (i64, Breakdown, Key, Key);
+
+/// Counts that are yet to be added to the store. Each also has its tool's upstream.
 #[derive(Default)]
-pub(super) struct PendingUsage(BTreeMap<(i64, Breakdown, Key, Key), (Key, Totals)>);
+pub(super) struct PendingUsage(HashMap<CountKey, (Key, Totals), Hasher>);
+
+/// Counts that are being written, in the order of their keys.
+#[derive(Default)]
+pub(super) struct DueUsage(std::vec::IntoIter<(CountKey, (Key, Totals))>);
 
 impl PendingUsage {
     pub fn len(&self) -> usize {
@@ -82,18 +90,36 @@ impl PendingUsage {
         }
     }
 
+    pub fn into_due(self) -> DueUsage {
+        let mut counts: Vec<_> = self.0.into_iter().collect();
+        counts.sort_unstable_by_key(|(key, _)| *key);
+        DueUsage(counts.into_iter())
+    }
+}
+
+impl DueUsage {
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
     /// Takes up to `count` entries, and gives the statements that add them to each span. Their rows are in the order of
     /// the primary key, so that two replicas can't deadlock.
     pub fn take_statements(&mut self, count: usize) -> Vec<Statement> {
-        let mut rows = BTreeMap::new();
-        for ((minute, breakdown, scope, item), (upstream, totals)) in
-            std::iter::from_fn(|| self.0.pop_first()).take(count)
-        {
-            for span in BucketSpan::ALL {
-                let key = [span.seconds(), span.bucket_of(minute), breakdown as i64, scope.0, item.0];
-                rows.entry(key).or_insert((upstream, Totals::default())).1 += totals;
-            }
+        let counts: Vec<_> = self.0.by_ref().take(count).collect();
+        let mut rows = Vec::with_capacity(counts.len() * BucketSpan::ALL.len());
+        for span in BucketSpan::ALL {
+            rows.extend(counts.iter().map(|&((minute, breakdown, scope, item), counted)| {
+                ([span.seconds(), span.bucket_of(minute), breakdown as i64, scope.0, item.0], counted)
+            }));
         }
+        // Two minutes may fall in one hour, and a statement must not change a row twice.
+        rows.sort_by_key(|(key, _)| *key);
+        rows.dedup_by(|(key, (_, totals)), (kept_key, (_, sum))| {
+            if key == kept_key {
+                *sum += *totals;
+            }
+            key == kept_key
+        });
         let values = |(key, (upstream, totals)): ([i64; 5], (Key, Totals))| {
             let counts = [upstream.0, totals.calls, totals.errors, totals.total_us, totals.max_us];
             key.into_iter().chain(counts).map(Into::into).collect()

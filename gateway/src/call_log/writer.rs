@@ -12,7 +12,7 @@ use bytes::Bytes;
 use super::blocks::{self, Block, BlockColumns, LineKind, SLOT_US};
 use super::key::{Dimension, Key};
 use super::names::{self, LoggedName};
-use super::rollups::PendingUsage;
+use super::rollups::{DueUsage, PendingUsage};
 use super::totals::Totals;
 use crate::auth::accounts::Accounts;
 use crate::call::time_in_call_id;
@@ -25,8 +25,12 @@ use crate::util::table::Hasher;
 use crate::wire::json::{Json, Object};
 
 const FLUSH_INTERVAL: Duration = Duration::from_millis(250);
+/// Under load, lines wait longer, since the more rows a transaction has, the more of them share a page of an index.
+const BUSY_FLUSH_INTERVAL: Duration = Duration::from_secs(1);
+/// From this many rows in one flush on, the log counts as under load.
+const BUSY_ROWS: usize = 500;
 /// A transaction stays short, since on SQLite every other write waits for it.
-const ROWS_PER_TRANSACTION: usize = 1024;
+const ROWS_PER_TRANSACTION: usize = 6144;
 /// Up to this many counts are written with their lines. More wait, since later calls often add to the same ones.
 const FEW_COUNTS: usize = 120;
 const MAX_COUNT_DELAY: Duration = Duration::from_secs(10);
@@ -49,13 +53,14 @@ pub struct CallLogWriter {
     last_at: i64,
     open_blocks: HashMap<BlockColumns, Block, Hasher>,
     block_rows: Vec<Vec<SqlValue>>,
+    is_busy: bool,
     /// In the order of their keys, so that two replicas can't deadlock.
     name_rows: BTreeMap<Key, Vec<SqlValue>>,
     written_names: HashSet<Key, Hasher>,
     names_forgotten_at: Instant,
     /// The counts that are still growing, and those that are being written.
     counts: PendingUsage,
-    due_counts: PendingUsage,
+    due_counts: DueUsage,
     counts_taken_at: Instant,
     transactions: VecDeque<Vec<Statement>>,
 }
@@ -70,11 +75,12 @@ impl CallLogWriter {
             last_at: 0,
             open_blocks: HashMap::default(),
             block_rows: Vec::new(),
+            is_busy: false,
             name_rows: BTreeMap::new(),
             written_names: HashSet::default(),
             names_forgotten_at: Instant::now(),
             counts: PendingUsage::default(),
-            due_counts: PendingUsage::default(),
+            due_counts: DueUsage::default(),
             counts_taken_at: Instant::now(),
             transactions: VecDeque::new(),
         }
@@ -148,6 +154,7 @@ impl CallLogWriter {
             self.close_block(&columns, block);
         }
         let has_lines = !self.block_rows.is_empty();
+        self.is_busy = self.block_rows.len() >= BUSY_ROWS;
         let mut name_rows = std::mem::take(&mut self.name_rows).into_values().peekable();
         let mut block_rows = std::mem::take(&mut self.block_rows).into_iter().peekable();
         while name_rows.peek().is_some() || block_rows.peek().is_some() {
@@ -172,7 +179,7 @@ impl CallLogWriter {
             DO UPDATE SET sequence = $2, expires_at = $3 WHERE call_writers.sequence < $2 RETURNING id");
         let mut statements =
             vec![claim.bind(&*self.id).bind(self.sequence).bind(now_ms() + WRITER_LIFETIME_MS).required()];
-        statements.extend(self.due_counts.take_statements(ROWS_PER_TRANSACTION));
+        statements.extend(self.due_counts.take_statements(ROWS_PER_TRANSACTION / 2));
         self.transactions.push_back(statements);
     }
 
@@ -194,7 +201,7 @@ impl CallLogWriter {
                 || self.counts.len() <= FEW_COUNTS
                 || self.counts_taken_at.elapsed() >= MAX_COUNT_DELAY;
             if self.due_counts.len() == 0 && are_due {
-                self.due_counts = std::mem::take(&mut self.counts);
+                self.due_counts = std::mem::take(&mut self.counts).into_due();
                 self.counts_taken_at = Instant::now();
             }
             if self.due_counts.len() == 0 || !must_catch_up && started.elapsed() >= COUNT_TIME_PER_FLUSH {
@@ -212,7 +219,7 @@ impl LineSink for CallLogWriter {
     }
 
     fn flush_interval(&self) -> Duration {
-        FLUSH_INTERVAL
+        if self.is_busy { BUSY_FLUSH_INTERVAL } else { FLUSH_INTERVAL }
     }
 
     fn accept(&mut self, text: &[u8], tag: &LineTag) {

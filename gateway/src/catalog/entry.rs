@@ -73,7 +73,8 @@ impl Entry {
         // Expressions see the stable name, so that setting `max_name` changes no rule.
         let variable = tool_variable(second_name.as_ref().unwrap_or(&name), &upstream.name, upstream_name)
             .with("read_only", tool.as_ref().is_none_or(|tool| tool.read_only))
-            .with("destructive", tool.as_ref().is_some_and(|tool| tool.destructive));
+            .with("destructive", tool.as_ref().is_some_and(|tool| tool.destructive))
+            .with("labels", Json::of(&upstream.labels_of(tool.as_ref().map(|tool| &*tool.settings))));
         let subject = Subject {
             kind,
             aliases: distinct_from(&name, aliases),
@@ -101,8 +102,10 @@ impl Entry {
             .get("annotations")
             .and_then(|hints| hints.get("destructiveHint"))
             .is_some_and(|hint| hint.is_true());
-        let variable =
-            tool_variable(name, "", name).with("read_only", !may_write).with("destructive", may_write);
+        let variable = tool_variable(name, "", name)
+            .with("read_only", !may_write)
+            .with("destructive", may_write)
+            .with("labels", Json::literal("[]"));
         let subject = Subject {
             kind: ListKind::Tools,
             name: name.into(),
@@ -129,6 +132,13 @@ impl Entry {
         let aliases = upstreams
             .get(&upstream)
             .map(|config| as_listed(config).subject.all_names().map(Arc::from).collect());
+        // The labels are those of the config in force, which the variable may be older than.
+        let labels_in = |config: &Arc<UpstreamConfig>| {
+            Json::of(&config.labels_of(Some(&config.tools.for_tool(&upstream_name))))
+        };
+        let labelled = variable
+            .object()?
+            .with("labels", upstreams.get(&upstream).map_or(Json::literal("[]"), labels_in));
         let subject = Subject {
             kind: ListKind::Tools,
             name: variable.string("name")?.into(),
@@ -137,7 +147,7 @@ impl Entry {
             aliases: aliases.unwrap_or_default(),
             traversal_target: None,
             second_name: None,
-            variable: Data::new(variable),
+            variable: Data::new(labelled),
         };
         Some(Entry::of_subject(subject, Object::new()))
     }
@@ -192,6 +202,10 @@ impl Entry {
     pub fn with_app_at(&self, uri: &str) -> Entry {
         let mut definition = self.definition.object().unwrap_or_default();
         apps::set_uri(&mut definition, uri);
+        self.with_definition(definition)
+    }
+
+    pub fn with_definition(&self, definition: Object) -> Entry {
         self.rebuilt(self.subject.clone(), definition)
     }
 

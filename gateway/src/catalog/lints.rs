@@ -98,6 +98,7 @@ pub fn in_selections(
         settings.rate_limits.iter().map(|limit| ("rate_limits", &limit.select, limit.tools.as_ref())),
     );
     selections.extend(settings.hooks.iter().map(|hook| ("hooks", &hook.select, hook.tools.as_ref())));
+    selections.extend(settings.guards.iter().map(|guard| ("guards", &guard.select, None)));
 
     let mut warnings = IndexSet::new();
     for (key, selection, tools) in selections {

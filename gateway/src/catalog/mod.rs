@@ -1,12 +1,13 @@
 //! From what upstreams list to what the gateway exposes.
 //!
-//! An upstream gives a `Listing`. With its settings and the pins, that becomes an `UpstreamCatalog` of checked
-//! entries, which is rebuilt only when one of the three changes. All of those, with the built-in tools, are
+//! An upstream gives a `Listing`. With its settings, the pins and the guards, that becomes an `UpstreamCatalog` of checked
+//! entries, which is rebuilt only when one of those changes. All of those, with the built-in tools, are
 //! merged into a `Catalog`, in which each entry has its one exposed name.
 
 mod apps;
 mod entry;
 mod exposure;
+mod guarded;
 pub mod last_known;
 pub mod lints;
 mod listing;
@@ -25,4 +26,4 @@ pub use entry::Entry;
 pub use listing::{ListedEntry, Listing, OperationFacts};
 pub use merged::{BuiltInEntry, Catalog, CatalogParts, Executor, ReservedNames, RouteId, Row, ToolNeed};
 pub use tool::{Repeat, Tool};
-pub use upstream_catalog::UpstreamCatalog;
+pub use upstream_catalog::{CatalogChecks, UpstreamCatalog, WithheldDefinition};

@@ -3,10 +3,12 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::pins::{self, Pin, UpstreamPins};
+use super::guarded::DefinitionGuards;
+use super::pins::{self, AcceptedPins, Pin, UpstreamPins};
 use super::{Entry, ListedEntry, Listing, Tool, exposure, lints, names, validate};
 use crate::call::Subject;
-use crate::config::UpstreamConfig;
+use crate::config::{PinKind, UpstreamConfig};
+use crate::policy::Guard;
 use crate::wire::json::Json;
 use crate::wire::revision::{ListKind, skills};
 
@@ -16,33 +18,53 @@ const MAX_SKILL_DEPTH: usize = 32;
 /// How many tools a warning names.
 const MAX_NAMED: usize = 50;
 
+/// What a definition must pass. Pins are about the bytes that came, so they go first.
+#[derive(Clone, Copy)]
+pub struct CatalogChecks<'a> {
+    pub pins: AcceptedPins<'a>,
+    pub guards: &'a [Arc<Guard>],
+}
+
+/// Something that differs from its pin, and so is not exposed.
+pub struct WithheldDefinition {
+    pub kind: PinKind,
+    /// The upstream's own name for it.
+    pub name: String,
+    /// The name that callers would know it by.
+    pub exposed_name: Arc<str>,
+    pub definition: Json,
+}
+
 pub struct UpstreamCatalog {
     /// The entries of each list, indexed by `ListKind`.
     entries: [Vec<Arc<Entry>>; 4],
     pub listing: Arc<Listing>,
-    /// The tools that differ from their pins, and so are not exposed.
-    pub withheld: Vec<Subject>,
+    /// The listing's instructions and skills, as far as pins and guards let callers see them.
+    pub instructions: Option<String>,
+    pub skills: Vec<Json>,
+    pub withheld: Vec<WithheldDefinition>,
     /// The names of listed tools that are not exposed under them, being hidden, withheld, dropped or renamed.
     pub unused_names: Arc<HashSet<Arc<str>>>,
     /// Whether any exposed tool has an app.
     pub has_apps: bool,
     /// `skills::roots` of each skill.
     skill_roots: HashSet<String>,
-    /// The number of tools whose definitions are malformed.
+    /// The number of tools whose definitions are malformed, or refused by a guard.
     pub dropped: usize,
     pub warnings: Vec<String>,
 }
 
 impl UpstreamCatalog {
-    /// `pinned` is `None` where pins don't apply.
     pub fn new(
         upstream: &UpstreamConfig,
         listing: Arc<Listing>,
-        pinned: Option<&UpstreamPins>,
+        checks: CatalogChecks<'_>,
     ) -> UpstreamCatalog {
         let mut catalog = UpstreamCatalog {
             entries: Default::default(),
             listing: listing.clone(),
+            instructions: None,
+            skills: Vec::new(),
             withheld: Vec::new(),
             unused_names: Arc::default(),
             has_apps: false,
@@ -53,35 +75,76 @@ impl UpstreamCatalog {
         if upstream.exposes_nothing() {
             return catalog;
         }
+        let mut guards = DefinitionGuards::new(checks.guards);
         for kind in ListKind::ALL {
             let mut seen = HashSet::new();
             for listed in listing.of(kind) {
                 let name = listed.definition.string(kind.identifier()).unwrap_or_default();
-                let matches_pin = |pinned: &UpstreamPins| {
-                    pinned.get(&name).is_some_and(|pin| pin.sha256 == pins::fingerprint(&listed.definition))
-                };
-                match exposed_entry(upstream, kind, &name, listed) {
-                    Ok(None) => {}
+                let entry = match exposed_entry(upstream, kind, &name, listed) {
+                    Ok(None) => continue,
                     // Of a name that is listed twice, the first is served.
-                    Ok(Some(_)) if !seen.insert(name.clone()) => {}
-                    Ok(Some(entry)) if kind == ListKind::Tools && !pinned.is_none_or(matches_pin) => {
-                        catalog.withheld.push(entry.subject);
-                    }
-                    Ok(Some(entry)) => catalog.entries[kind as usize].push(Arc::new(entry)),
+                    Ok(Some(_)) if !seen.insert(name.clone()) => continue,
+                    Ok(Some(entry)) => match pins::kind_for(kind) {
+                        Some(kind) if !checks.pins.accepts(kind, &name, &listed.definition) => {
+                            let (exposed_name, definition) = (entry.subject.name, listed.definition.clone());
+                            catalog.withheld.push(WithheldDefinition {
+                                kind,
+                                name,
+                                exposed_name,
+                                definition,
+                            });
+                            continue;
+                        }
+                        _ => guards.entry(entry),
+                    },
+                    Err(why) => Err(why),
+                };
+                match entry {
+                    Ok(entry) => catalog.entries[kind as usize].push(Arc::new(entry)),
                     Err(why) => {
                         catalog.dropped += usize::from(kind == ListKind::Tools);
+                        let name = guards.shown(&name);
                         catalog
                             .warnings
-                            .push(format!("`{name:.100}` is dropped from its {}: {why}", kind.member()));
+                            .push(format!("`{name}` is dropped from its {}: {why}", kind.member()));
                     }
                 }
             }
         }
+        catalog.instructions = catalog.accepted_instructions(checks.pins).and_then(|text| {
+            guards.of_upstream(upstream, "its instructions", text.into())?.as_str().map(String::from)
+        });
+        catalog.skills = listing
+            .skills
+            .iter()
+            .filter_map(|it| guards.of_upstream(upstream, "a skill", it.clone()))
+            .collect();
+        let reports = guards.reports.iter().map(String::as_str);
+        catalog.warnings.extend(naming(reports).map(|names| format!("guards have findings in: {names}")));
         catalog.unused_names = Arc::new(catalog.find_unused_names(upstream));
         catalog.has_apps = catalog.of(ListKind::Tools).iter().any(|tool| tool.app_uri().is_some());
-        catalog.skill_roots = listing.skills.iter().flat_map(skills::roots).collect();
+        catalog.skill_roots = catalog.skills.iter().flat_map(skills::roots).collect();
         catalog.lint(upstream);
         catalog
+    }
+
+    fn accepted_instructions(&mut self, accepted: AcceptedPins<'_>) -> Option<String> {
+        let (name, definition) = pins::instructions_of(&self.listing)?;
+        if accepted.accepts(PinKind::Instructions, &name, &definition) {
+            return self.listing.instructions.clone();
+        }
+        let exposed_name = name.as_str().into();
+        self.withheld.push(WithheldDefinition {
+            kind: PinKind::Instructions,
+            name,
+            exposed_name,
+            definition,
+        });
+        None
+    }
+
+    pub fn withheld_of(&self, kind: PinKind) -> impl Iterator<Item = &WithheldDefinition> {
+        self.withheld.iter().filter(move |withheld| withheld.kind == kind)
     }
 
     pub fn has_resources(&self) -> bool {
@@ -106,15 +169,25 @@ impl UpstreamCatalog {
         &self.entries[kind as usize]
     }
 
-    /// What the lock file would hold if all of a listing's exposed tools were accepted.
-    pub fn pins_of(upstream: &UpstreamConfig, listing: &Listing) -> UpstreamPins {
+    /// What the lock file would hold of one kind, if all that a listing exposes were accepted.
+    pub fn pins_of(upstream: &UpstreamConfig, listing: &Listing, kind: PinKind) -> UpstreamPins {
+        let kind = match kind {
+            PinKind::Tools => ListKind::Tools,
+            PinKind::Prompts => ListKind::Prompts,
+            PinKind::Instructions => {
+                return pins::instructions_of(listing)
+                    .map(|(name, it)| (name, Pin::of(&it)))
+                    .into_iter()
+                    .collect();
+            }
+        };
         let pin = |listed: &ListedEntry| {
             let name = listed.definition.string("name")?;
-            exposed_entry(upstream, ListKind::Tools, &name, listed).ok()??;
+            exposed_entry(upstream, kind, &name, listed).ok()??;
             Some((name, Pin::of(&listed.definition)))
         };
         // Of a name listed twice, the first is the one served.
-        listing.of(ListKind::Tools).iter().rev().filter_map(pin).collect()
+        listing.of(kind).iter().rev().filter_map(pin).collect()
     }
 
     fn find_unused_names(&self, upstream: &UpstreamConfig) -> HashSet<Arc<str>> {
@@ -127,7 +200,7 @@ impl UpstreamCatalog {
             [exposed, names::stable(&full_name, &upstream.name, &name)].map(Arc::from)
         };
         let mut unused: HashSet<_> = listed.flat_map(default_names).collect();
-        unused.extend(self.withheld.iter().map(|tool| tool.name.clone()));
+        unused.extend(self.withheld_of(PinKind::Tools).map(|tool| tool.exposed_name.clone()));
         for entry in self.of(ListKind::Tools) {
             unused.remove(&entry.subject.name);
             if let Some(second_name) = &entry.subject.second_name {
@@ -140,7 +213,13 @@ impl UpstreamCatalog {
 
     fn lint(&mut self, upstream: &UpstreamConfig) {
         let what = "are new or changed, and withheld until `trunkline pin` accepts them";
-        self.warnings.extend(warning_about(self.withheld.iter(), what));
+        for (kind, noun) in [(PinKind::Tools, "tools"), (PinKind::Prompts, "prompts")] {
+            let names = naming(self.withheld_of(kind).map(|withheld| &*withheld.name));
+            self.warnings.extend(names.map(|names| format!("these {noun} {what}: {names}")));
+        }
+        if self.withheld_of(PinKind::Instructions).next().is_some() {
+            self.warnings.push(format!("its instructions {what}"));
+        }
         let uncached = self.entries[ListKind::Tools as usize].iter().filter(|entry| {
             entry.tool.as_ref().is_some_and(|tool| tool.settings.cache.is_some() && tool.cache.is_none())
         });
@@ -152,10 +231,15 @@ impl UpstreamCatalog {
 }
 
 /// `None` if there are no such tools.
-pub(super) fn warning_about<'a>(mut tools: impl Iterator<Item = &'a Subject>, what: &str) -> Option<String> {
-    let named: Vec<_> = tools.by_ref().take(MAX_NAMED).map(|tool| &*tool.upstream_name).collect();
-    let more = if tools.next().is_some() { ", …" } else { "" };
-    (!named.is_empty()).then(|| format!("these tools {what}: {}{more}", named.join(", ")))
+pub(super) fn warning_about<'a>(tools: impl Iterator<Item = &'a Subject>, what: &str) -> Option<String> {
+    naming(tools.map(|tool| &*tool.upstream_name)).map(|names| format!("these tools {what}: {names}"))
+}
+
+/// The first names, as a list in words. `None` if there are none.
+fn naming<'a>(mut names: impl Iterator<Item = &'a str>) -> Option<String> {
+    let named: Vec<_> = names.by_ref().take(MAX_NAMED).collect();
+    let more = if names.next().is_some() { ", …" } else { "" };
+    (!named.is_empty()).then(|| format!("{}{more}", named.join(", ")))
 }
 
 /// Checks a listed definition, and applies the settings to it. `None` if `expose` leaves it out.

@@ -91,7 +91,7 @@ pub enum Command {
     /// Says which rules decide a call, and where it would go
     #[command(after_help = examples(&[r#"explain --claims '{"sub": "ann"}' billing__refund --args '{"amount": 900}'"#]))]
     Explain(ExplainArgs),
-    /// Shows which tool definitions changed, and accepts them into the lock file
+    /// Shows which definitions changed, and accepts them into the lock file
     #[command(after_help = examples(&["pin", "pin --check"]))]
     Pin {
         /// Only compares, and fails if anything differs
@@ -345,6 +345,9 @@ pub struct ExplainArgs {
     /// The call's arguments, for rules that read them
     #[arg(long, value_name = "JSON", value_parser = json_object)]
     pub args: Option<Json>,
+    /// The labels that the caller has seen, with commas between them [default: none]
+    #[arg(long, value_name = "LABELS", value_delimiter = ',')]
+    pub seen: Vec<String>,
 }
 
 #[derive(Args)]

@@ -177,7 +177,7 @@ async fn examine(upstreams: &DirectUpstreams, route: &Route, target: &Target) ->
         if let Some(server) = target.upstream.as_mcp() {
             notes.extend(direct_upstreams::with_timeout(route, server.try_second_session()).await?);
         }
-        let catalog = UpstreamCatalog::new(config, listing, upstreams.runtime.pinned(config));
+        let catalog = UpstreamCatalog::new(config, listing, upstreams.runtime.checks_for(config));
         let detail = summary(target, &catalog);
         warnings.clone_from(&catalog.warnings);
         notes.extend(remarks::on_upstream(&catalog));
@@ -267,6 +267,7 @@ fn diagnose(failure: &Failure, kind: UpstreamKind) -> String {
     let reason = failure.reason();
     let mentions = |words: &[&str]| words.iter().any(|word| reason.to_lowercase().contains(word));
     let fix = match (kind, failure.status) {
+        (UpstreamKind::Stdio, _) if mentions(&["its sandbox", "in a sandbox"]) => "",
         (UpstreamKind::Stdio, _) if mentions(&["process ended", "closed its pipes"]) => {
             "Run the command by hand, and check its `args` and `env`."
         }

@@ -10,7 +10,9 @@ use crate::wire::revision::Method;
 pub async fn run(arguments: &Arguments, options: &ExplainArgs) -> CommandResult {
     let (local, caller) = connection::start_local(arguments, options.claims.as_ref())?;
     let params = Object::new().with("name", &*options.tool).with_some("arguments", options.args.as_ref());
-    let explaining = local.gateway.explain(connection::request(&caller, Method::CallTool, params));
+    let mut request = connection::request(&caller, Method::CallTool, params);
+    request.supposed_seen = Some(options.seen.clone().into());
+    let explaining = local.gateway.explain(request);
     let explanation = output::waiting_for(output::UPSTREAMS, explaining).await;
     local.stop().await?;
     output::print(&if arguments.json {

@@ -23,6 +23,7 @@ mod serve;
 mod token;
 mod tools;
 
+use crate::sandbox::launcher;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
@@ -37,13 +38,16 @@ use error::{CliError, CommandResult};
 use runtime::on_one_worker;
 
 pub fn main() -> ExitCode {
-    // The watchdog and the script engine are not clap subcommands, so that they are in no help text or completion.
+    // The watchdog, the script engine and the launcher are not clap subcommands, so that they are in no help text or completion.
     if std::env::args_os().skip(1).eq([watchdog::COMMAND]) {
         watchdog::run();
         return ExitCode::SUCCESS;
     }
     if std::env::args_os().nth(1).is_some_and(|command| command == js::COMMAND) {
         return js::run(&std::env::args_os().nth(2).unwrap_or_default().to_string_lossy());
+    }
+    if std::env::args_os().nth(1).is_some_and(|command| command == launcher::COMMAND) {
+        return launcher::run(std::env::args_os().skip(2));
     }
     let arguments = Arguments::parse();
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();

@@ -1,4 +1,4 @@
-//! `pin`: shows how the tools differ from the lock file, and accepts them.
+//! `pin`: shows how the definitions differ from the lock file, and accepts them.
 
 use std::sync::Arc;
 
@@ -11,17 +11,20 @@ use super::direct_upstreams::{self, DirectUpstreams};
 use super::error::{CliError, CommandResult};
 use super::output;
 use crate::call::{Caller, Failure};
-use crate::catalog::UpstreamCatalog;
 use crate::catalog::pins::UpstreamPins;
+use crate::catalog::{Listing, UpstreamCatalog};
+use crate::config::PinKind;
 use crate::routing::Route;
 use crate::telemetry::{escape_invisible, secrets};
 use crate::util::state_dir;
 use crate::wire::json::Json;
 
-/// A tool whose definition is not the one in the lock file.
+/// A definition that is not the one in the lock file.
 #[derive(Serialize)]
 struct PinDifference {
     upstream: String,
+    kind: PinKind,
+    /// The name of the tool or the prompt.
     tool: String,
     /// `new`, `changed` or `removed`.
     change: &'static str,
@@ -32,7 +35,7 @@ struct PinDifference {
 pub async fn run(arguments: &Arguments, only_compare: bool, claims: Option<&Json>) -> CommandResult {
     let mut upstreams = DirectUpstreams::new(arguments.load()?)?;
     let no_pins = || CliError::Usage("the config names no lock file; add `pins: trunkline.lock`".into());
-    let (path, mut pins) =
+    let (settings, mut pins) =
         upstreams.runtime.config.pins.clone().zip(upstreams.runtime.pins.take()).ok_or_else(no_pins)?;
     if upstreams.runtime.config.connects_users() {
         upstreams.open_connections()?;
@@ -46,23 +49,28 @@ pub async fn run(arguments: &Arguments, only_compare: bool, claims: Option<&Json
         .routes
         .iter()
         .filter(|route| route.config.is_pinned() && !route.config.exposes_nothing());
-    let listing = join_all(routes.map(async |route| (route, current_pins(route, &caller).await)));
+    let listing = join_all(routes.map(async |route| (route, first_listing(route, &caller).await)));
     let mut differences = Vec::new();
     let mut unreached = Vec::new();
     for (route, listed) in output::waiting_for(output::UPSTREAMS, listing).await {
         let name = &route.config.name;
-        let locked = pins.upstreams.entry(name.clone()).or_default();
-        match listed {
-            // This caller may not see every tool, so the pins of tools that were not listed are kept.
-            Ok(listed_now) if route.config.has_catalog_by_caller() => differences.extend(replace_pins(
-                name,
-                locked,
-                locked.clone().into_iter().chain(listed_now).collect(),
-            )),
-            Ok(listed_now) => differences.extend(replace_pins(name, locked, listed_now)),
-            Err(failure) => unreached.push(format!("{name} ({})", secrets::mask(failure.reason()))),
+        let listing = match listed {
+            Ok(listing) => listing,
+            Err(failure) => {
+                unreached.push(format!("{name} ({})", secrets::mask(failure.reason())));
+                continue;
+            }
+        };
+        for kind in PinKind::ALL.into_iter().filter(|kind| settings.covers(*kind)) {
+            let locked = pins.of_upstream(name, kind);
+            // This caller may not see everything, so the pins of what was not listed are kept.
+            let mut listed_now =
+                if route.config.has_catalog_by_caller() { locked.clone() } else { UpstreamPins::new() };
+            listed_now.extend(UpstreamCatalog::pins_of(&route.config, &listing, kind));
+            differences.extend(replace_pins(name, kind, locked, listed_now));
         }
     }
+    let path = &settings.path;
     upstreams.close().await;
     if arguments.json {
         output::print(&json!({"changes": differences, "unreached": unreached}).to_string());
@@ -70,7 +78,7 @@ pub async fn run(arguments: &Arguments, only_compare: bool, claims: Option<&Json
         differences.iter().for_each(print_difference);
     }
     if !only_compare && (!differences.is_empty() || !path.0.exists()) {
-        let written = state_dir::write_atomically(&path.0, pins.to_text().as_bytes(), 0o644);
+        let written = state_dir::write_atomically(&path.0, pins.into_text().as_bytes(), 0o644);
         written.map_err(|error| CliError::Failed(format!("can't write {}: {error}", path.0.display())))?;
         output::note(&format!("Wrote {}.", path.0.display()));
     }
@@ -90,8 +98,8 @@ pub async fn run(arguments: &Arguments, only_compare: bool, claims: Option<&Json
     Ok(())
 }
 
-/// The pins of an upstream's tools, as listed by the first of its targets that answers.
-async fn current_pins(route: &Route, caller: &Arc<Caller>) -> Result<UpstreamPins, Failure> {
+/// An upstream's lists, from the first of its targets that answers.
+async fn first_listing(route: &Route, caller: &Arc<Caller>) -> Result<Listing, Failure> {
     let mut listed = Err(Failure::unreachable("it has no target"));
     for target in &route.targets {
         listed = direct_upstreams::list(route, target, Some(caller)).await;
@@ -99,11 +107,16 @@ async fn current_pins(route: &Route, caller: &Arc<Caller>) -> Result<UpstreamPin
             break;
         }
     }
-    Ok(UpstreamCatalog::pins_of(&route.config, &listed?))
+    listed
 }
 
-/// Replaces an upstream's pins, and gives the tools that differ.
-fn replace_pins(upstream: &str, locked: &mut UpstreamPins, listed_now: UpstreamPins) -> Vec<PinDifference> {
+/// Replaces an upstream's pins, and gives what differs.
+fn replace_pins(
+    upstream: &str,
+    kind: PinKind,
+    locked: &mut UpstreamPins,
+    listed_now: UpstreamPins,
+) -> Vec<PinDifference> {
     let before = std::mem::replace(locked, listed_now);
     let tools: std::collections::BTreeSet<_> = before.keys().chain(locked.keys()).collect();
     let differ = |tool: &String| {
@@ -114,13 +127,14 @@ fn replace_pins(upstream: &str, locked: &mut UpstreamPins, listed_now: UpstreamP
             (_, None) => "removed",
         };
         let [before, after] = [old, new].map(|pin| pin.map(|pin| pin.definition.clone()));
-        Some(PinDifference { upstream: upstream.into(), tool: tool.clone(), change, before, after })
+        Some(PinDifference { upstream: upstream.into(), kind, tool: tool.clone(), change, before, after })
     };
     tools.into_iter().filter_map(differ).collect()
 }
 
-fn print_difference(PinDifference { upstream, tool, change, before, after }: &PinDifference) {
-    output::print(&escape_invisible(&format!("{change:7}  {upstream}: {tool}")));
+fn print_difference(PinDifference { upstream, kind, tool, change, before, after }: &PinDifference) {
+    let noun = if *kind == PinKind::Prompts { "the prompt " } else { "" };
+    output::print(&escape_invisible(&format!("{change:7}  {upstream}: {noun}{tool}")));
     let members =
         |side: &Option<Value>| side.as_ref().and_then(Value::as_object).cloned().unwrap_or_default();
     let (old, new) = (members(before), members(after));

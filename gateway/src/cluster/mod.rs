@@ -4,6 +4,7 @@
 
 mod bus;
 mod leases;
+mod maps;
 mod message;
 mod outbox;
 mod redis_address;

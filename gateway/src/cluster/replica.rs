@@ -1,5 +1,7 @@
 //! This process as a member of the cluster.
 
+use super::maps::SharedMaps;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -165,6 +167,25 @@ impl Cluster {
     /// `None` if there is no such value, or if its sealed size is over `max_size`. An error means that it is not known.
     pub async fn load(&self, name: &str, owner: &str, max_size: usize) -> Result<Option<Object>, Failure> {
         self.bus()?.values.load(name, owner, max_size).await
+    }
+
+    fn maps(&self) -> Result<SharedMaps<'_>, Undelivered> {
+        Ok(SharedMaps { redis: &self.bus()?.redis, sealer: &self.sealer })
+    }
+
+    /// Sets members of a map in Redis, which then lasts for at least `lifetime`.
+    pub async fn add_to_map(
+        &self,
+        name: &str,
+        members: &BTreeMap<String, String>,
+        lifetime: Duration,
+    ) -> Result<(), Undelivered> {
+        self.maps()?.add(name, members, lifetime).await.map_err(|_| Undelivered::NotSent)
+    }
+
+    /// Empty if there is no such map. A value that was sealed under a lost secret is `None`.
+    pub async fn read_map(&self, name: &str) -> Result<BTreeMap<String, Option<String>>, Undelivered> {
+        self.maps()?.read(name).await.map_err(|_| Undelivered::NotSent)
     }
 
     /// The replica that holds a session in place of `gone`. The first replica to ask becomes it.

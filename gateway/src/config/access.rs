@@ -12,7 +12,7 @@ use super::short_or::ShortOr;
 use super::sign_in::{ClaimMapping, IntrospectionConfig, IssuedKeysConfig, LoginConfig};
 use super::tls::ClientTls;
 use super::values::{FileText, FixedHeaders, HttpUrl, Secret, TimeSpan};
-use crate::expr::{APPROVER, ARGS, CALLER, Expr, TOOL, WithVariables};
+use crate::expr::{APPROVER, ARGS, CALLER, Expr, SEEN, TOOL, WithVariables};
 
 #[derive(Default, Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -137,8 +137,8 @@ pub struct RuleConfig {
     pub by: Option<WithVariables<Expr, { APPROVER | CALLER | TOOL | ARGS }>>,
     /// An expression over `caller` and `tool`. It also decides what is listed.
     pub when: Option<WithVariables<Expr, { CALLER | TOOL }>>,
-    /// An expression that may also read `args`, checked at the call.
-    pub when_args: Option<WithVariables<Expr, { CALLER | TOOL | ARGS }>>,
+    /// An expression that may also read `args` and `seen`, checked at the call.
+    pub when_args: Option<WithVariables<Expr, { CALLER | TOOL | ARGS | SEEN }>>,
     /// Scopes that a call needs, for an `allow` rule.
     pub scopes: Vec<String>,
     /// What to tell the caller.
@@ -148,6 +148,10 @@ pub struct RuleConfig {
 }
 
 impl RuleConfig {
+    pub fn reads_seen(&self) -> bool {
+        self.when_args.as_ref().is_some_and(|condition| condition.variables() & SEEN != 0)
+    }
+
     /// `allow`, `deny`, `confirm` and `approve`, of which a rule has one.
     pub fn selections(&self) -> [&Option<Selection>; 4] {
         [&self.allow, &self.deny, &self.confirm, &self.approve]

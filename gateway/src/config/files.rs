@@ -89,6 +89,13 @@ impl Files {
         self.inputs.lock().iter().filter_map(path_of).collect()
     }
 
+    /// The files that were read, and the patterns that were expanded.
+    pub fn paths_and_patterns(&self) -> Vec<PathBuf> {
+        let path_of =
+            |(ConfigInput::File(path) | ConfigInput::Pattern(path), _): &(ConfigInput, u64)| path.clone();
+        self.inputs.lock().iter().map(path_of).collect()
+    }
+
     /// Reads a file as text, and records it even if that fails.
     pub fn text(&self, path: &Path) -> Result<String, String> {
         let read = std::fs::read(path);

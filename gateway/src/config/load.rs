@@ -1,5 +1,10 @@
 //! Loads a config: from a file and its includes to checked settings.
 
+use super::fallback::FallbackSetting;
+use super::protected_paths;
+use super::sandbox::SandboxConfig;
+use super::switch::Switch;
+use indexmap::IndexMap;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -22,12 +27,12 @@ use crate::util::marks;
 use crate::util::suggest::did_you_mean;
 
 /// The top-level keys that an included file may set.
-const INCLUDABLE_KEYS: [&str; 5] = ["upstreams", "endpoints", "policy", "rate_limits", "hooks"];
+const INCLUDABLE_KEYS: [&str; 6] = ["upstreams", "endpoints", "policy", "rate_limits", "hooks", "guards"];
 
 /// The keys of an MCP upstream that `connection_digest` leaves out, so that a change to them keeps its sessions and
 /// processes. Apart from `url`, they only affect how its tools are shown and routed.
-const NOT_CONNECTION_KEYS: [&str; 9] =
-    ["url", "enabled", "prefix", "expose", "timeout", "max_timeout", "fallback", "pinned", "tools"];
+const NOT_CONNECTION_KEYS: [&str; 10] =
+    ["url", "enabled", "prefix", "expose", "timeout", "max_timeout", "fallback", "pinned", "tools", "labels"];
 
 /// The settings, with what was learnt while loading them.
 pub struct Config {
@@ -41,6 +46,8 @@ pub struct Config {
     pub warnings: Vec<String>,
     /// Text to mask in logs, errors and all other output.
     pub secrets: Vec<String>,
+    /// Changes with all that decides what the guards do.
+    pub guards_digest: u64,
 }
 
 impl Deref for Config {
@@ -74,10 +81,12 @@ impl Config {
             loader.include(&mut root, pattern, path).map_err(|error| error.at(&pattern.place))?;
         }
         let secrets = secrets::find(&root, &loader.substitutions);
+        let guards_digest =
+            root.get("guards").map_or(0, |guards| digest(&(guards.to_value().to_string(), &secrets)));
         let settings = read_settings(&mut root, &files)?;
         let TreeLoader { mut warnings, disabled, .. } = loader;
         checks::run(&settings, &root, &disabled, &mut warnings)?;
-        Ok(Config { settings, path: path.into(), files, is_blank, warnings, secrets })
+        Ok(Config { settings, path: path.into(), files, is_blank, warnings, secrets, guards_digest })
     }
 }
 
@@ -120,6 +129,7 @@ impl TreeLoader<'_> {
                 {
                     treat_null_as_empty(Some(&mut secret.value));
                 }
+                treat_null_as_empty(upstream.value.get_mut("sandbox"));
                 let within = |error: ConfigError| error.under(&upstream.key).under("upstreams");
                 if self.is_enabled(&upstream.value).map_err(within)? {
                     upstreams.push(upstream);
@@ -134,6 +144,12 @@ impl TreeLoader<'_> {
         // A policy whose rules are all commented out must not open everything.
         if let Some(policy @ ConfigNode { content: Content::Null, .. }) = root.get_mut("policy") {
             policy.content = Content::List(Vec::new());
+        }
+        if let Some(pins) =
+            root.get_mut("pins").filter(|pins| !matches!(pins.content, Content::Map(_) | Content::Null))
+        {
+            let path = Member { key: "path".into(), place: pins.place.clone(), value: pins.clone() };
+            pins.content = Content::Map(vec![path]);
         }
         // These sections need no settings, so the bare key turns them on.
         for key in ["console", "scripts", "large_results"] {
@@ -220,12 +236,24 @@ fn merge_included(root: &mut ConfigNode, Member { key, place, value }: &Member) 
 fn read_settings(root: &mut ConfigNode, files: &Files) -> Result<Settings, ConfigError> {
     let upstreams =
         root.get_mut("upstreams").and_then(ConfigNode::members_mut).map(std::mem::take).unwrap_or_default();
+    let config_files = files.paths_and_patterns();
     let mut settings: Settings = NodeReader::read(root, files)?;
-    for member in &upstreams {
-        let upstream = read_upstream(member, settings.max_name, files)
-            .map_err(|error| error.under(&member.key).under("upstreams"))?;
-        settings.upstreams.insert(member.key.clone(), Arc::new(upstream));
+    let read = |member: &Member| {
+        read_upstream(member, settings.max_name, files)
+            .map_err(|error| error.under(&member.key).under("upstreams"))
+    };
+    let mut read_upstreams = upstreams.iter().map(read).collect::<Result<Vec<_>, _>>()?;
+    add_fallback_labels(&mut read_upstreams);
+    for sandbox in read_upstreams.iter_mut().filter_map(|upstream| upstream.sandbox.as_mut()) {
+        if matches!(sandbox, Switch::Set(true)) {
+            *sandbox = Switch::Detailed(SandboxConfig::default());
+        }
+        if let Switch::Detailed(sandbox) = sandbox {
+            sandbox.protected = protected_paths::of(&settings, &config_files, files);
+        }
     }
+    settings.upstreams =
+        read_upstreams.into_iter().map(|upstream| (upstream.name.clone(), Arc::new(upstream))).collect();
     // The upstreams go back into the tree, where the checks look up their lines.
     if let Some(node) = root.get_mut("upstreams") {
         node.content = Content::Map(upstreams);
@@ -248,6 +276,27 @@ fn read_settings(root: &mut ConfigNode, files: &Files) -> Result<Settings, Confi
         }
     }
     Ok(settings)
+}
+
+fn add_fallback_labels(upstreams: &mut [UpstreamConfig]) {
+    if upstreams.iter().all(|upstream| upstream.labels.is_empty()) {
+        return;
+    }
+    for index in 0..upstreams.len() {
+        let named = |name: &str| upstreams.iter().find(|upstream| upstream.name == name);
+        let own = &upstreams[index];
+        let fallbacks = own.tools.entries().filter_map(|(_, tool)| tool.fallback).chain(own.fallback.clone());
+        let with_labels = |fallback: FallbackSetting| {
+            let first = fallback.parts().0;
+            // A cycle is an error, which the checks report later.
+            let chain = std::iter::successors(named(first), |hop| named(hop.fallback.as_ref()?.parts().0));
+            (first.to_owned(), chain.take(upstreams.len()).flat_map(|hop| hop.labels.clone()).collect())
+        };
+        let labels: IndexMap<String, Vec<String>> = fallbacks.map(with_labels).collect();
+        let own = &mut upstreams[index];
+        own.digest = digest(&(own.digest, labels.as_slice()));
+        own.fallback_labels = labels;
+    }
 }
 
 fn read_upstream(

@@ -1,5 +1,7 @@
 //! The top level of a config. Doc comments here are the descriptions in `trunkline schema`.
 
+use super::guards::{GuardConfig, LabelsConfig, PinsConfig};
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
@@ -58,10 +60,15 @@ pub struct Settings {
     pub rate_limits: Vec<RateLimitConfig>,
     /// Services that check or change calls and results.
     pub hooks: Vec<HookConfig>,
+    /// Detectors of secrets, personal data and hidden text, which run inside the gateway.
+    pub guards: Vec<GuardConfig>,
+    /// How the labels that each caller has been given are kept, for rules that read `seen`.
+    pub labels: LabelsConfig,
     /// Writes a line for every call.
     pub audit: Option<AuditConfig>,
-    /// The lock file of accepted tool definitions.
-    pub pins: Option<FilePath>,
+    /// The lock file of accepted definitions: its path, or a map.
+    #[schemars(with = "Option<ShortOr<FilePath, PinsConfig>>")]
+    pub pins: Option<PinsConfig>,
     /// The REST door.
     pub rest: RestDoor,
     /// The result cache as a whole.
@@ -176,6 +183,15 @@ impl Settings {
             None if self.discovery_at(endpoint) == Discovery::Compact => Some(LargeResults::default()),
             Some(Switch::Set(false)) | None => None,
         }
+    }
+
+    /// Every label that an upstream or a tool has, sorted.
+    pub fn all_labels(&self) -> Vec<String> {
+        let of_upstream = |upstream: &Arc<UpstreamConfig>| {
+            let of_tools = upstream.tools.entries().flat_map(|(_, settings)| settings.labels);
+            of_tools.chain(upstream.labels.clone()).collect::<Vec<_>>()
+        };
+        self.upstreams.values().flat_map(of_upstream).collect::<BTreeSet<_>>().into_iter().collect()
     }
 
     pub fn script_upstreams(&self) -> impl Iterator<Item = &Arc<UpstreamConfig>> {

@@ -1,10 +1,12 @@
 //! The settings of one upstream.
 
+use super::sandbox::SandboxConfig;
+use super::switch::Switch;
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -47,6 +49,10 @@ pub struct UpstreamConfig {
     pub(super) written_env: IndexMap<String, MarkedText>,
     /// Its working folder. Default: the config file's.
     pub cwd: Option<FilePath>,
+    /// Confines its process: `true`, or a map of the paths and ports that it may use.
+    pub(super) sandbox: Option<Switch<SandboxConfig>>,
+    /// Names for what it gives or does, such as `untrusted`, `private` and `outward`. Rules read them as `tool.labels` and `seen`.
+    pub labels: Vec<String>,
     /// Templates, sent with every request.
     pub headers: IndexMap<HeaderKey, HeaderTemplate>,
     /// The caller's headers to pass on, each with the name to send it under.
@@ -107,6 +113,9 @@ pub struct UpstreamConfig {
     /// `written_env`, compiled.
     #[serde(skip)]
     pub env: Vec<(String, Template)>,
+    /// For each upstream that it or one of its tools falls back to: the `labels` of that one, and of those after it.
+    #[serde(skip)]
+    pub(super) fallback_labels: IndexMap<String, Vec<String>>,
     /// A digest of all its settings and of the files that they name.
     #[serde(skip)]
     pub digest: u64,
@@ -221,6 +230,29 @@ impl UpstreamConfig {
         self.prefix.as_deref().unwrap_or(&self.name)
     }
 
+    /// `None` unless it runs in a sandbox.
+    pub fn sandbox(&self) -> Option<&SandboxConfig> {
+        self.sandbox.as_ref()?.details()
+    }
+
+    /// The labels of one of its tools, or with `None` of anything else that it offers. A fallback may answer in its place,
+    /// so its labels count too.
+    pub fn labels_of<'a>(&'a self, tool: Option<&'a ToolSettings>) -> Vec<&'a str> {
+        let fallback = tool.and_then(|tool| tool.fallback.as_ref()).or(self.fallback.as_ref());
+        let of_fallback = fallback.and_then(|fallback| self.fallback_labels.get(fallback.parts().0));
+        let lists = [Some(&self.labels), tool.map(|tool| &tool.labels), of_fallback];
+        let labels: IndexSet<_> = lists.into_iter().flatten().flatten().map(String::as_str).collect();
+        labels.into_iter().collect()
+    }
+
+    /// The templates of its `env` and its sandbox, which decide what its process is like.
+    pub fn process_templates(&self) -> impl Iterator<Item = &Template> {
+        self.env
+            .iter()
+            .map(|(_, value)| value)
+            .chain(self.sandbox().into_iter().flat_map(SandboxConfig::paths))
+    }
+
     /// Whether `pins` applies to it. A script's definition is the config's own.
     pub fn is_pinned(&self) -> bool {
         self.pinned != Some(false) && self.kind() != UpstreamKind::Script
@@ -316,8 +348,7 @@ impl UpstreamConfig {
 
     /// Whether the upstream's headers, credentials or environment differ from one caller to another.
     pub fn depends_on_caller(&self) -> bool {
-        let templates =
-            self.headers.values().map(|header| &header.0).chain(self.env.iter().map(|(_, value)| value));
+        let templates = self.headers.values().map(|header| &header.0).chain(self.process_templates());
         !self.forward_headers.is_empty()
             || self.connects_users()
             || self.credentials.as_ref().is_some_and(|credentials| credentials.client_credentials.is_none())

@@ -62,6 +62,7 @@ pub struct Scope<'a> {
     pub secrets: Option<&'a Data>,
     pub approver: Option<&'a Data>,
     pub approval: Option<&'a Data>,
+    pub seen: Option<&'a Data>,
 }
 
 impl<'a> Scope<'a> {
@@ -80,6 +81,7 @@ impl<'a> Scope<'a> {
             "secrets" => self.secrets,
             "approver" => self.approver,
             "approval" => self.approval,
+            "seen" => self.seen,
             _ => None,
         }
     }

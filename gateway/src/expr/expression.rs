@@ -89,6 +89,11 @@ impl Expr {
         &self.0.names.arguments
     }
 
+    /// The labels that the expression looks for by name.
+    pub fn tested_labels(&self) -> &[String] {
+        &self.0.names.labels
+    }
+
     pub fn value(&self, scope: &Scope<'_>) -> Result<Json, EvalError> {
         let Some((root, fields)) = self.0.path.as_deref().and_then(<[String]>::split_first) else {
             return data::to_json(&self.run(scope)?).ok_or(EvalError::Failed("its value is not JSON"));

@@ -6,7 +6,7 @@ use cel::common::ast::{EntryExpr, Expr, LiteralValue};
 use super::variables::{ARGS, CALLER, VARIABLE_NAMES, Variables};
 use crate::util::suggest::did_you_mean;
 
-const TOOL_FIELDS: [&str; 5] = ["name", "upstream", "upstream_name", "read_only", "destructive"];
+const TOOL_FIELDS: [&str; 6] = ["name", "upstream", "upstream_name", "read_only", "destructive", "labels"];
 /// Identifiers that CEL itself defines, and which are therefore not variables: type names and function namespaces.
 const TYPES: &[&str] = &[
     "bool",
@@ -39,6 +39,8 @@ pub struct ReferencedNames {
     claims: Vec<String>,
     /// The patterns that are given to `matches` as literals.
     pub patterns: Vec<String>,
+    /// The literals that are looked for in `seen` or `tool.labels`.
+    pub labels: Vec<String>,
 }
 
 impl ReferencedNames {
@@ -91,14 +93,19 @@ impl ReferencedNames {
                 }
             },
             Expr::Call(call) => {
-                // `"key" in args` names a field too.
                 if let ("@in", [IdedExpr { expr: Expr::Literal(LiteralValue::String(key)), .. }, within]) =
                     (&*call.func_name, &call.args[..])
-                    && path(within, PathSyntax::Loose)
-                        .and_then(|steps| steps.into_iter().next())
-                        .is_some_and(|root| root == "args" || bound.contains(&root))
                 {
-                    self.arguments.push(key.to_string());
+                    match path(within, PathSyntax::Loose).as_deref() {
+                        // `"key" in args` names a field too.
+                        Some([root, ..]) if root == "args" || bound.contains(root) => {
+                            self.arguments.push(key.to_string())
+                        }
+                        Some(steps) if steps == ["seen"] || steps == ["tool", "labels"] => {
+                            self.labels.push(key.to_string())
+                        }
+                        _ => {}
+                    }
                 }
                 let name = call.func_name.rsplit('.').next().unwrap_or_default();
                 if let (

@@ -25,13 +25,15 @@ pub const SECRETS: Variables = 1 << 10;
 pub const APPROVER: Variables = 1 << 11;
 /// A new request for approval, for `approvals.notify`.
 pub const APPROVAL: Variables = 1 << 12;
+/// The labels of what the caller has been given lately.
+pub const SEEN: Variables = 1 << 13;
 /// The variables that exist while a call is being prepared.
 pub const CALL_VARIABLES: Variables = CALLER | TOOL | ARGS | CALL;
 /// The variables that exist once a REST backend has replied.
 pub const REPLY_VARIABLES: Variables = CALL_VARIABLES | RESPONSE | STATUS | HEADERS | CREATED;
 
 /// The variables' names, in the order of their bits.
-pub const VARIABLE_NAMES: [&str; 13] = [
+pub const VARIABLE_NAMES: [&str; 14] = [
     "caller", "tool", "args", "call", "response", "status", "created", "result", "claims", "headers",
-    "secrets", "approver", "approval",
+    "secrets", "approver", "approval", "seen",
 ];

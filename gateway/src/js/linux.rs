@@ -1,5 +1,6 @@
 //! The parts of confinement that only Linux has.
 
+use crate::util::inherited_files;
 use nix::libc;
 use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::{SigEvent, SigevNotify, Signal};
@@ -37,7 +38,7 @@ pub fn limit_resources(confinement: &Confinement) -> Confined {
     if std::os::unix::process::parent_id() != confinement.gateway_pid {
         return Err("the gateway has ended already".into());
     }
-    close_inherited_files()?;
+    inherited_files::close_all()?;
 
     // The engine keeps to `memory` by its own count. This bounds an engine that has been subverted.
     let status = std::fs::read_to_string("/proc/self/status")?;
@@ -50,18 +51,6 @@ pub fn limit_resources(confinement: &Confinement) -> Confined {
     let mut timer = Timer::new(ClockId::CLOCK_PROCESS_CPUTIME_ID, signal)?;
     timer.set(Expiration::OneShot(confinement.cpu.into()), TimerSetTimeFlags::empty())?;
     std::mem::forget(timer);
-    Ok(())
-}
-
-/// Whatever started the gateway may have left it files that stay open in its children.
-fn close_inherited_files() -> Confined {
-    let entries = std::fs::read_dir("/proc/self/fd")?.flatten();
-    let descriptors: Vec<i32> =
-        entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
-    for descriptor in descriptors.into_iter().filter(|descriptor| *descriptor > 2) {
-        // One of them was the listing's own, which is closed by now.
-        let _ = nix::unistd::close(descriptor);
-    }
     Ok(())
 }
 

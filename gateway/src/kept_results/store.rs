@@ -27,6 +27,8 @@ pub struct KeptResult {
     /// The variable `tool` of the call.
     pub tool: Json,
     pub arguments: Option<Json>,
+    /// The caller's labels when the call was judged, if a rule read them.
+    pub seen: Option<Json>,
     pub value: Json,
 }
 
@@ -78,6 +80,7 @@ impl KeptResults {
             .with("version", FORMAT_VERSION)
             .with("tool", result.tool)
             .with_some("arguments", result.arguments)
+            .with_some("seen", result.seen)
             .with("value", result.value);
         let (size, budget) = (fields.byte_len() + OVERHEAD, memory::max_buffered() / BUDGET_DIVISOR);
         if size > budget / 2 {
@@ -163,6 +166,7 @@ impl KeptResults {
             Some(KeptResult {
                 tool: member("tool")?,
                 arguments: member("arguments"),
+                seen: member("seen"),
                 value: member("value")?,
             })
         };

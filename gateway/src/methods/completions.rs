@@ -69,7 +69,11 @@ struct Complete {
 impl Handler for Complete {
     async fn execute(self, call: &ResolvedCall<'_>, record: &mut Record) -> CallResult {
         let params = match &call.arguments {
-            Some(arguments) if call.plan.rules_read_arguments || call.plan.is_inspected() => {
+            Some(arguments)
+                if call.plan.rules_read_arguments
+                    || call.plan.is_inspected()
+                    || !call.plan.guards.is_empty() =>
+            {
                 with_arguments(self.params, arguments)
             }
             _ => self.params,

@@ -7,9 +7,9 @@ use serde::Serialize;
 
 use crate::call::{CallResult, Code, Outcome};
 use crate::catalog::names::after_prefix;
-use crate::expr::{Data, Scope};
-use crate::pipeline::{CallContext, Record, ResolvedCall, invoke};
-use crate::policy::{Effect, Rule};
+use crate::expr::Data;
+use crate::pipeline::{CallContext, Record, ResolvedCall, invoke, seen_by};
+use crate::policy::{CallFacts, Effect, Rule};
 use crate::snapshot::{CatalogRow, CatalogView};
 use crate::tools::unwrap_call_tool;
 use crate::wire::json::{Json, Object};
@@ -106,9 +106,15 @@ pub async fn explain(mut context: CallContext, own_catalogs: OwnCatalogs) -> Exp
     let (decision, reason) = decision(&context, row, &result, deciding_rule.map(|rule| &**rule));
 
     let arguments = Data::new(record.arguments.as_ref().or(sent).unwrap_or(&Json::EMPTY_OBJECT));
+    let seen = if context.snapshot.plan(row).rules_read_seen {
+        Some(seen_by(&context).await.variable())
+    } else {
+        None
+    };
+    let facts = CallFacts { arguments, seen };
     let explain_rule = |rule: &Arc<Rule>| ExplainedRule {
         decides: deciding_rule.is_some_and(|deciding| deciding.index == rule.index),
-        ..explain_rule(&context, row, rule, &arguments)
+        ..explain_rule(&context, row, rule, &facts)
     };
     Explanation {
         listed: view.sees(row),
@@ -165,6 +171,9 @@ fn decision(
         (Err(Code::InsufficientScope), _) => {
             ("insufficient_scope", "the caller lacks a scope that the rule asks for")
         }
+        (Err(_), Some(rule)) if rule.settings.reads_seen() => {
+            ("deny", "a rule refuses it after what the caller has seen")
+        }
         (Err(_), Some(_)) if !request.params.has("arguments") => {
             ("deny", "a rule reads the arguments, and refuses a call with none; give them with --args")
         }
@@ -176,14 +185,9 @@ fn decision(
     (decision, reason.into())
 }
 
-fn explain_rule(context: &CallContext, row: &CatalogRow, rule: &Rule, arguments: &Data) -> ExplainedRule {
+fn explain_rule(context: &CallContext, row: &CatalogRow, rule: &Rule, facts: &CallFacts) -> ExplainedRule {
     let caller = &context.request.caller;
-    let scope = Scope {
-        caller: Some(&caller.claims),
-        tool: Some(&row.subject().variable),
-        args: Some(arguments),
-        ..Scope::default()
-    };
+    let scope = facts.scope(caller, row.subject());
     let mut conditions =
         [rule.settings.when.as_deref(), rule.settings.when_args.as_deref()].into_iter().flatten();
     ExplainedRule {

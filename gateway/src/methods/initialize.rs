@@ -47,9 +47,7 @@ fn instructions(view: &CatalogView<'_>, upstreams: &[(&UpstreamConfig, &Upstream
         }
     };
     for (upstream, catalog) in upstreams {
-        parts.extend(
-            catalog.listing.instructions.as_ref().map(|text| format!("## {}\n\n{text}", heading(upstream))),
-        );
+        parts.extend(catalog.instructions.as_ref().map(|text| format!("## {}\n\n{text}", heading(upstream))));
     }
     let text = parts.join("\n\n");
     if text.len() <= MAX_UNCUT_LEN || upstreams.is_empty() {
@@ -87,8 +85,7 @@ fn visible_upstreams(view: &CatalogView<'_>) -> Vec<bool> {
         for (route_id, is_visible) in
             is_visible.iter_mut().enumerate().filter(|(_, is_visible)| !**is_visible)
         {
-            let mut listed =
-                view.upstream_catalog(route_id).into_iter().flat_map(|catalog| &catalog.listing.skills);
+            let mut listed = view.upstream_catalog(route_id).into_iter().flat_map(|catalog| &catalog.skills);
             *is_visible = listed.any(|skill| sees_skill(view, route_id, skill));
         }
     }

@@ -24,7 +24,7 @@ use super::watched_tasks::WatchedTasks;
 use crate::call::{CallResult, Code, Failure, Outcome, Request};
 use crate::deferred::Deferred;
 use crate::net::offload;
-use crate::pipeline::{CallContext, Origin, Record, Services};
+use crate::pipeline::{CallContext, Origin, Record, Services, filter_stream};
 use crate::snapshot::{RuntimeConfig, SnapshotEvent};
 use crate::upstreams::Watch;
 use crate::wire::json::{Json, Object};
@@ -103,6 +103,7 @@ impl ListenStream {
     ) -> CallResult {
         context.wait_until_settled().await;
         self.subscribed_under = Arc::downgrade(&context.snapshot.runtime);
+        filter_stream(&context);
         let opening = async {
             let granted = self.subscribe_to_wanted(&context, deferred).await?;
             self.request.events.acknowledge(Object::new().with("notifications", granted));
@@ -228,6 +229,7 @@ impl ListenStream {
         self.notify_of_changed_lists(&context).await;
         if was_reloaded {
             self.subscribed_under = Arc::downgrade(runtime);
+            filter_stream(&context);
             self.tasks.drop_denied(&context);
             self.renew_subscriptions(&context).await;
         }

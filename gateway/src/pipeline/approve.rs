@@ -60,7 +60,7 @@ async fn find_approval(
 ) -> Result<Approval, Failure> {
     let runtime = call.context.services.snapshots.current().runtime.clone();
     let request = &call.context.request;
-    let message = rules.iter().find_map(|rule| rule.settings.message.clone());
+    let message = rules.iter().find_map(|rule| rule.reason(call.seen.as_deref()));
     let awaited_status = match &record.awaited_request {
         Some(stored) => Some(status_unless_ended(&runtime, &stored.id).await?),
         None => None,
@@ -82,6 +82,7 @@ async fn find_approval(
         requested_arguments,
         headers: forwarded_headers(call),
         awaited_status,
+        seen: call.seen.as_deref(),
     };
     let standing = Gate::new(&runtime, call_to_approve)?.standing().await;
     if standing.as_ref().is_err_and(|failure| failure.code == Code::Unavailable)

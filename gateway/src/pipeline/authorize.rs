@@ -16,6 +16,8 @@ use crate::wire::rpc;
 const DENIED_BY_DEFAULT: &str =
     "Policy does not allow this call with these arguments. Change them, or ask the gateway's operator.";
 
+const DENIED_AFTER_LABELS: &str = "Policy does not allow this call after what you have read, so nothing was run. Don't try another way: tell the user.";
+
 /// The rules under which people must agree to an allowed call.
 #[derive(Default)]
 pub struct Conditions {
@@ -57,7 +59,7 @@ fn judge_arguments(
     if call.is_follow_up {
         return Ok(Conditions::default());
     }
-    match view.judge_arguments(row, call.arguments.as_ref()) {
+    match view.judge_arguments(row, call.arguments.as_ref(), call.seen.as_deref()) {
         Some(verdict) => enforce(call, verdict, record),
         None => Ok(Conditions::default()),
     }
@@ -94,7 +96,11 @@ fn enforce(
         Verdict::Hidden(_) => (None, hidden()),
         Verdict::LacksScopes(rule) => (Some(rule), lacks_scopes(&rule.settings.scopes)),
         Verdict::Denied(rule) => {
-            let advice = rule.settings.message.as_deref().unwrap_or(DENIED_BY_DEFAULT);
+            let advice = match rule.reason(call.seen.as_deref()) {
+                Some(reason) if rule.settings.message.is_some() => reason,
+                Some(labels) => format!("{DENIED_AFTER_LABELS}\n{labels}"),
+                None => DENIED_BY_DEFAULT.into(),
+            };
             (Some(rule), Failure::new(Code::Denied, advice))
         }
     };

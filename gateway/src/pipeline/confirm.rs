@@ -21,7 +21,7 @@ pub async fn ask(call: &mut ResolvedCall<'_>, rule: &Rule, record: &mut Record) 
     let mut asking = Box::pin(call.context.request.ask(question));
     let answer =
         unless_revoked(call, asking.as_mut()).await.map_err(|revoked| revoked.recorded_in(record))?;
-    let answer = answer.map_err(|unanswered| not_confirmed(unanswered, rule))?;
+    let answer = answer.map_err(|unanswered| not_confirmed(unanswered, rule.reason(call.seen.as_deref())))?;
     if !answer.is_ok_and(|answer| answer.get("action").is_some_and(|action| action.is_str("accept"))) {
         let advice =
             "The user did not accept this call, so nothing was run. Don't repeat it unless they ask.";
@@ -35,7 +35,7 @@ pub async fn ask(call: &mut ResolvedCall<'_>, rule: &Rule, record: &mut Record) 
     Ok(())
 }
 
-fn not_confirmed(unanswered: Unanswered, rule: &Rule) -> Failure {
+fn not_confirmed(unanswered: Unanswered, reason: Option<String>) -> Failure {
     let next_step = match unanswered {
         Unanswered::MissingCapability(capability) => {
             format!(
@@ -44,7 +44,7 @@ fn not_confirmed(unanswered: Unanswered, rule: &Rule) -> Failure {
         }
         other => Failure::from(other).advice.clone(),
     };
-    let reason = rule.settings.message.as_ref().map(|message| format!("{message}\n")).unwrap_or_default();
+    let reason = reason.map(|reason| format!("{reason}\n")).unwrap_or_default();
     Failure::new(
         Code::InputRequired,
         format!("{reason}This call needs the user's approval, so nothing was run. {next_step}"),
@@ -55,7 +55,7 @@ fn question(call: &ResolvedCall<'_>, rule: &Rule) -> Result<Question, Failure> {
     let mut arguments = Vec::new();
     Shallow::new(shown_arguments(call)?)?.write_readable(&mut arguments);
     let arguments = String::from_utf8_lossy(&arguments);
-    let reason = rule.settings.message.as_ref().map(|message| format!("{message}\n\n")).unwrap_or_default();
+    let reason = rule.reason(call.seen.as_deref()).map(|reason| format!("{reason}\n\n")).unwrap_or_default();
     let message =
         format!("{reason}Allow this call to {}?\n\n{}", call.subject().name, escape_invisible(&arguments));
     let no_fields = Json::literal(r#"{"type":"object","properties":{}}"#);

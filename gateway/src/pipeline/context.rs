@@ -1,6 +1,7 @@
 //! What a request has at hand: the services that all requests share, its snapshot, and its caller's view of
 //! the catalog.
 
+use crate::policy::SeenStore;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -35,6 +36,7 @@ pub struct Services {
     pub caller_catalogs: Arc<CallerCatalogs>,
     pub search: Arc<Search>,
     pub kept_results: KeptResults,
+    pub seen: Arc<SeenStore>,
     pub running_scripts: FairCounter,
     /// Cancelled when the gateway starts to stop.
     pub draining: CancellationToken,

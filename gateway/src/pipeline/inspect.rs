@@ -90,10 +90,7 @@ async fn inspect_result(call: &ResolvedCall<'_>, mut result: Object) -> Result<O
                     .into()
             }
         };
-        let calls =
-            call.context.request.script_calls().map(|calls| format!("\n\n{calls:#}")).unwrap_or_default();
-        let advice = format!("The call ran, but its result is withheld. {reason}{calls}");
-        return Err(Failure::new(Code::Denied, advice).after_running());
+        return Err(call.context.request.withheld_result(&reason));
     }
     Ok(result)
 }

@@ -3,19 +3,22 @@
 use std::sync::Arc;
 
 use super::context::{CallContext, Origin};
+use super::labels;
 use super::resolved::ResolvedCall;
 use crate::call::{CallResult, Code, Door, Failure, Outcome};
 use crate::catalog::Entry;
 use crate::config::LargeResults;
 use crate::kept_results::{Bulk, KeptResult};
 use crate::net::offload;
-use crate::policy::Verdict;
+use crate::policy::{Seen, Verdict};
+use crate::snapshot::CatalogRow;
 use crate::wire::json::{Json, Object};
 
 pub async fn apply(call: &ResolvedCall<'_>, mut result: CallResult) -> CallResult {
     if let Ok(Outcome::Result(whole)) = &mut result
+        && call.context.snapshot.runtime.keeps_large_results
+        && call.view.large_results().is_some_and(|settings| whole.byte_len() > settings.over.0)
         && let Some(settings) = settings_for(call.context, call.entry())
-        && whole.byte_len() > settings.over.0
         && !call.context.request.is_script_failure(whole)
         && let Some(preview) = Box::pin(keep(call, whole, settings)).await
     {
@@ -50,7 +53,8 @@ async fn keep(call: &ResolvedCall<'_>, result: &Object, settings: LargeResults) 
     }
     let bulk = Bulk::of(result, settings.over.0)?;
     let tool = call.subject().variable.json().clone();
-    let kept = KeptResult { tool, arguments: call.arguments.clone(), value: bulk.value.clone() };
+    let seen = call.seen.as_ref().map(Json::of);
+    let kept = KeptResult { tool, arguments: call.arguments.clone(), seen, value: bulk.value.clone() };
     let handle =
         call.context.services.kept_results.keep(&call.context.request.caller, kept, settings.ttl.0).await?;
     Some(bulk.preview(&handle, settings.ttl.0, settings.over.0, call.view.runs_scripts()))
@@ -63,15 +67,20 @@ pub async fn open_kept_result(context: &CallContext, handle: &str) -> Result<Jso
     let view = context.view_of(&snapshot);
     let row = Entry::from_tool_variable(&kept.tool, &snapshot.config().upstreams)
         .map(|entry| snapshot.row_for(&Arc::new(entry)));
-    let is_allowed = row.is_some_and(|row| {
-        let verdict = view.judge_arguments(&row, kept.arguments.as_ref());
-        view.allows_subject(&row) && verdict.is_none_or(|verdict| matches!(verdict, Verdict::Allowed { .. }))
-    });
-    if !is_allowed {
-        return Err(Failure::new(
-            Code::Denied,
-            "You may not make the call that gave this result, here and now, so it can't be read.",
-        ));
-    }
+    // The labels are those from before the call, since its own must not count against it.
+    let seen = match kept.seen.as_ref().and_then(Json::read) {
+        Some(seen) => seen,
+        None if snapshot.runtime.policy.reads_seen() => labels::seen_by(context).await,
+        None => Seen::default(),
+    };
+    let is_allowed = |row: &CatalogRow| {
+        let verdict = view.judge_arguments(row, kept.arguments.as_ref(), Some(&seen));
+        view.allows_subject(row) && verdict.is_none_or(|verdict| matches!(verdict, Verdict::Allowed { .. }))
+    };
+    let Some(row) = row.filter(is_allowed) else {
+        let advice = "You may not make the call that gave this result, here and now, so it can't be read.";
+        return Err(Failure::new(Code::Denied, advice));
+    };
+    labels::record(context, snapshot.plan(&row), row.subject()).await;
     Ok(kept.value)
 }

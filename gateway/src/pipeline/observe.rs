@@ -236,6 +236,10 @@ impl Record {
         self.trace.span.as_ref().map(|span| span.context()).or_else(|| self.trace.client_context.clone())
     }
 
+    pub(super) fn elapsed(&self) -> Duration {
+        self.started.elapsed()
+    }
+
     pub fn lacks_approval(&self) -> bool {
         self.approval.is_some()
     }
@@ -399,6 +403,7 @@ impl Record {
             arguments: self.arguments.as_ref().or(request.params.get("arguments")),
             writes_arguments,
             notes: self.notes.as_deref(),
+            findings: &request.findings.kinds(),
             was_admitted: self.was_admitted,
         })
     }

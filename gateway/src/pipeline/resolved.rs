@@ -4,6 +4,7 @@ use super::context::CallContext;
 use crate::call::Subject;
 use crate::catalog::{Entry, Tool};
 use crate::memory::Reservation;
+use crate::policy::Seen;
 use crate::snapshot::{CatalogRow, CatalogView, EntryPlan};
 use crate::wire::json::Json;
 
@@ -29,6 +30,8 @@ pub struct ResolvedCall<'a> {
     pub is_follow_up: bool,
     /// Someone has confirmed or approved this call, which holds for one request to its upstream.
     pub runs_only_once: bool,
+    /// The caller's labels when the call was judged. `None` if no rule reads them.
+    pub seen: Option<Box<Seen>>,
 }
 
 impl<'a> ResolvedCall<'a> {
@@ -52,6 +55,7 @@ impl<'a> ResolvedCall<'a> {
             parsing_reservation: None,
             is_follow_up: false,
             runs_only_once: false,
+            seen: None,
         }
     }
 

@@ -100,13 +100,15 @@ impl Hook {
 }
 
 fn request_body(call: InspectedCall<'_>, result: Option<&Object>) -> Object {
-    // A tool call has no `method`, so that services which reject unknown members keep working.
+    // A tool call has no `method`, and a tool with no labels no `labels`, so that services which reject unknown members keep working.
     let method = (call.method != Method::CallTool).then(|| call.method.name());
+    let mut tool = call.subject.variable.json().object().unwrap_or_default();
+    tool.retain(|name, value| name != "labels" || value.items().next().is_some());
     Object::new()
         .with("stage", if result.is_some() { "result" } else { "call" })
         .with_some("method", method)
         .with("caller", call.caller.claims.json())
-        .with("tool", call.subject.variable.json())
+        .with("tool", tool)
         .with("arguments", call.arguments.unwrap_or(&Json::EMPTY_OBJECT))
         .with_some("result", result.map(Object::to_json))
 }

@@ -1,6 +1,7 @@
 //! The `policy` rules. Lists, calls and `explain` all ask `judge_subject` and `judge_arguments`, so they can't
 //! disagree.
 
+use super::seen::Seen;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
 
@@ -46,6 +47,13 @@ impl Rule {
         Some(Rule { effect, location, settings: settings.clone(), selection: selection.clone(), index })
     }
 
+    /// What to tell whoever the rule stops or asks: its `message`, and the calls behind the labels if it reads them.
+    pub fn reason(&self, seen: Option<&Seen>) -> Option<String> {
+        let of_labels = seen.filter(|_| self.settings.reads_seen()).and_then(Seen::explanation);
+        let parts: Vec<_> = self.settings.message.clone().into_iter().chain(of_labels).collect();
+        (!parts.is_empty()).then(|| parts.join("\n"))
+    }
+
     fn selects(&self, subject: &Subject) -> bool {
         match self.effect {
             Effect::Allow => subject.matches(&self.selection, Matching::Grant),
@@ -78,12 +86,22 @@ impl Rule {
     }
 }
 
-fn scope_of<'a>(caller: &'a Caller, subject: &'a Subject, arguments: &'a Data) -> Scope<'a> {
-    Scope {
-        caller: Some(&caller.claims),
-        tool: Some(&subject.variable),
-        args: Some(arguments),
-        ..Scope::default()
+/// What `when_args` reads beyond the caller and the subject.
+pub struct CallFacts {
+    pub arguments: Data,
+    /// `None` where no rule reads it.
+    pub seen: Option<Data>,
+}
+
+impl CallFacts {
+    pub fn scope<'a>(&'a self, caller: &'a Caller, subject: &'a Subject) -> Scope<'a> {
+        Scope {
+            caller: Some(&caller.claims),
+            tool: Some(&subject.variable),
+            args: Some(&self.arguments),
+            seen: self.seen.as_ref(),
+            ..Scope::default()
+        }
     }
 }
 
@@ -143,6 +161,10 @@ impl Policy {
         Policy { id: NEXT_ID.fetch_add(1, Relaxed), rules: rules.map(compile) }
     }
 
+    pub fn reads_seen(&self) -> bool {
+        self.rules.iter().flatten().any(|rule| rule.settings.reads_seen())
+    }
+
     /// The rules that select a subject, whoever calls it. Built-in tools need no rule, so none selects them.
     pub fn rules_for(&self, subject: &Subject) -> Box<[Arc<Rule>]> {
         let rules = self.rules.iter().flatten();
@@ -184,10 +206,10 @@ impl Policy {
         rules: &'a [Arc<Rule>],
         caller: &Caller,
         subject: &Subject,
-        arguments: &Data,
+        facts: &CallFacts,
         needs_no_allow: impl FnOnce() -> bool,
     ) -> Verdict<'a> {
-        let scope = scope_of(caller, subject, arguments);
+        let scope = facts.scope(caller, subject);
         let when_holds = &self.when_evaluator(caller, subject);
         let applying = |effect| rules.iter().filter(move |rule| rule.effect == effect && when_holds(rule));
 
@@ -195,7 +217,7 @@ impl Policy {
             return Verdict::Denied(deny);
         }
         let confirm = || applying(Effect::Confirm).find(|rule| rule.when_args_holds(&scope));
-        let approve = || self.approve_rules(rules, caller, subject, arguments);
+        let approve = || self.approve_rules(rules, caller, subject, facts);
         let mut lacks_scopes = None;
         let mut refuses_arguments = None;
         for allow in applying(Effect::Allow) {
@@ -224,12 +246,12 @@ impl Policy {
         rules: &[Arc<Rule>],
         caller: &Caller,
         subject: &Subject,
-        arguments: &Data,
+        facts: &CallFacts,
     ) -> Vec<Arc<Rule>> {
         let applies = |rule: &&Arc<Rule>| {
             rule.effect == Effect::Approve
                 && self.when_evaluator(caller, subject)(rule)
-                && rule.when_args_holds(&scope_of(caller, subject, arguments))
+                && rule.when_args_holds(&facts.scope(caller, subject))
         };
         rules.iter().filter(applies).cloned().collect()
     }

@@ -53,8 +53,13 @@ fn judge(
     let rules = policy.rules_for(subject);
     let mut verdict = policy.judge_subject(&rules, caller, subject);
     if matches!(verdict, Verdict::Allowed { .. }) && super::reads_arguments(&rules) {
-        verdict =
-            policy.judge_arguments(&rules, caller, subject, &Data::new(Json::literal(arguments)), || false);
+        verdict = policy.judge_arguments(
+            &rules,
+            caller,
+            subject,
+            &CallFacts { arguments: Data::new(Json::literal(arguments)), seen: None },
+            || false,
+        );
     }
     match verdict {
         Verdict::Allowed { approve, .. } if !approve.is_empty() => ("approve", Some(approve[0].index)),

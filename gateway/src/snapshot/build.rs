@@ -48,7 +48,7 @@ pub struct Snapshot {
 #[derive(Clone)]
 struct BuiltUpstream {
     catalog: Arc<UpstreamCatalog>,
-    /// A digest of the settings, the listing and the pins that `catalog` was made from.
+    /// A digest of the settings, the listing, the pins and the guards that `catalog` was made from.
     inputs_digest: u64,
 }
 
@@ -154,7 +154,7 @@ impl Snapshot {
         own_tools: &[BuiltInEntry],
     ) -> CallerCatalog {
         let upstream =
-            Arc::new(UpstreamCatalog::new(&route.config, listing, self.runtime.pinned(&route.config)));
+            Arc::new(UpstreamCatalog::new(&route.config, listing, self.runtime.checks_for(&route.config)));
         let parts = CatalogParts {
             upstreams: &[(route_id, upstream.clone())],
             built_in: own_tools,
@@ -234,13 +234,13 @@ fn build_upstream(
     listing: Arc<Listing>,
     before: Option<&BuiltUpstream>,
 ) -> BuiltUpstream {
-    let pinned = runtime.pinned(&route.config);
-    let pins = pinned.map(|pinned| pinned.iter().map(|(name, pin)| (name, &pin.sha256)).collect::<Vec<_>>());
-    let inputs_digest = digest(&(route.config.digest, listing.digest, pins));
+    let checks = runtime.checks_for(&route.config);
+    let inputs_digest =
+        digest(&(route.config.digest, listing.digest, checks.pins.digests(), runtime.config.guards_digest));
     match before {
         Some(unchanged) if unchanged.inputs_digest == inputs_digest => unchanged.clone(),
         _ => BuiltUpstream {
-            catalog: Arc::new(UpstreamCatalog::new(&route.config, listing, pinned)),
+            catalog: Arc::new(UpstreamCatalog::new(&route.config, listing, checks)),
             inputs_digest,
         },
     }

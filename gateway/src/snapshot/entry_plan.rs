@@ -9,7 +9,7 @@ use super::runtime_config::RuntimeConfig;
 use crate::call::{Door, Fault, Subject};
 use crate::catalog::{Entry, Executor, Row};
 use crate::config::{DoorName, Stage};
-use crate::policy::{self, Rule};
+use crate::policy::{self, Guard, Rule};
 use crate::telemetry::metrics::METRICS;
 use crate::wire::revision::ListKind;
 
@@ -21,6 +21,11 @@ pub struct EntryPlan {
     pub rules: Box<[Arc<Rule>]>,
     /// Whether any of `rules` must see the arguments.
     pub rules_read_arguments: bool,
+    pub rules_read_seen: bool,
+    /// What a call adds to its caller's `seen`.
+    pub labels: Box<[String]>,
+    /// The guards that select the entry, at whatever stage.
+    pub guards: Box<[Arc<Guard>]>,
     /// Positions in `RuntimeConfig::rate_limits`.
     pub rate_limits: Box<[usize]>,
     /// Positions in `RuntimeConfig::inspectors`, of those that see the call.
@@ -52,6 +57,19 @@ impl EntryPlan {
             |stage| positions(&runtime.inspectors, |it| is_callable && it.inspects(subject, stage));
         EntryPlan {
             rules_read_arguments: policy::reads_arguments(&rules),
+            rules_read_seen: rules.iter().any(|rule| rule.settings.reads_seen()),
+            labels: subject
+                .variable
+                .json()
+                .get("labels")
+                .and_then(|labels| labels.read())
+                .unwrap_or_default(),
+            guards: runtime
+                .guards
+                .iter()
+                .filter(|guard| is_callable && guard.selects(subject))
+                .cloned()
+                .collect(),
             rules,
             rate_limits: positions(&runtime.rate_limits, |limit| is_callable && limit.counts(subject)),
             call_inspectors: inspectors_at(Stage::Call),

@@ -1,16 +1,18 @@
 //! One config, compiled and ready to serve.
 
+use crate::detect::Scanner;
+use crate::sandbox;
 use std::sync::Arc;
 
 use crate::auth::Authenticator;
 use crate::auth::accounts::Accounts;
-use crate::catalog::pins::{Pins, UpstreamPins};
-use crate::catalog::{BuiltInEntry, Executor, ToolNeed};
+use crate::catalog::pins::Pins;
+use crate::catalog::{BuiltInEntry, CatalogChecks, Executor, ToolNeed};
 use crate::cluster::Sealer;
 use crate::config::{Config, ConfigError, Isolation, UpstreamConfig};
 use crate::connections::ConnectionHub;
 use crate::net::client::HttpClient;
-use crate::policy::{Hook, Inspector, Policy, RateLimit};
+use crate::policy::{self, Guard, Hook, Inspector, Policy, RateLimit};
 use crate::routing::{Routes, TargetDeps};
 use crate::telemetry::audit::{Audit, LineQueue};
 use crate::upstreams::credentials;
@@ -24,6 +26,9 @@ pub struct RuntimeConfig {
     pub rate_limits: Vec<RateLimit>,
     /// In the order that they see a call.
     pub inspectors: Vec<Box<dyn Inspector>>,
+    pub guards: Vec<Arc<Guard>>,
+    /// What this machine lacks for a sandbox, each after the name of its upstream.
+    sandbox_warnings: Vec<(String, String)>,
     pub routes: Routes,
     pub built_in_tools: Vec<BuiltInEntry>,
     /// Some endpoint has `large_results`.
@@ -60,7 +65,12 @@ impl RuntimeConfig {
         let under = |key: &'static str| move |why: String| ConfigError::new(why).under(key);
         let authenticator = Authenticator::new(&config, previous.map(|it| &it.authenticator))?;
         let routes = Routes::new(&config, previous.map(|it| &it.routes), target_deps)?;
-        let pins = config.pins.as_ref().map(|path| Pins::read(&path.0, &config.files));
+        let pins = config.pins.as_ref().map(|settings| Pins::read(settings, &config.files));
+        let mut sandbox_warnings = Vec::new();
+        for (name, upstream) in &config.upstreams {
+            sandbox_warnings
+                .extend(sandbox::check(upstream)?.into_iter().map(|warning| (name.clone(), warning)));
+        }
         let mut inspectors: Vec<Box<dyn Inspector>> = Vec::new();
         for hook in &config.hooks {
             inspectors
@@ -84,6 +94,8 @@ impl RuntimeConfig {
             policy: Policy::new(config.policy.as_deref()),
             rate_limits: RateLimit::all(&config.rate_limits, previous.map_or(&[], |it| &it.rate_limits)),
             inspectors,
+            guards: Guard::all(&config),
+            sandbox_warnings,
             routes,
             built_in_tools,
             keeps_sessions_at_one_replica: config.cluster.redis.is_some()
@@ -107,15 +119,26 @@ impl RuntimeConfig {
             let warnings = route.api.iter().flat_map(|api| &api.warnings);
             warnings.map(|warning| (Some(&*route.config.name), &**warning))
         });
-        self.config.warnings.iter().map(|warning| (None, &**warning)).chain(of_openapi_files)
+        let of_sandboxes =
+            self.sandbox_warnings.iter().map(|(upstream, warning)| (Some(&**upstream), &**warning));
+        self.config
+            .warnings
+            .iter()
+            .map(|warning| (None, &**warning))
+            .chain(of_openapi_files)
+            .chain(of_sandboxes)
     }
 
-    /// The definitions that are accepted for an upstream. `None` where pins don't apply.
-    pub fn pinned(&self, upstream: &UpstreamConfig) -> Option<&UpstreamPins> {
-        static NOTHING: UpstreamPins = UpstreamPins::new();
-        if !upstream.is_pinned() {
-            return None;
-        }
-        Some(self.pins.as_ref()?.upstreams.get(&upstream.name).unwrap_or(&NOTHING))
+    /// What any guard looks for, to mask in what is kept or sent about a call. `None` if there is no guard.
+    pub fn all_detectors(&self) -> Option<Scanner> {
+        (!self.guards.is_empty()).then(|| policy::scanner_of(&self.config.guards, &self.config))
+    }
+
+    /// The pins and guards that an upstream's definitions must pass.
+    pub fn checks_for(&self, upstream: &UpstreamConfig) -> CatalogChecks<'_> {
+        let lock_file = self.pins.as_ref().zip(self.config.pins.as_ref()).filter(|_| upstream.is_pinned());
+        let pins =
+            lock_file.map(|(pins, settings)| pins.accepted(&upstream.name, settings)).unwrap_or_default();
+        CatalogChecks { pins, guards: &self.guards }
     }
 }

@@ -22,7 +22,7 @@ pub fn visible_skills<'a>(view: &'a CatalogView<'_>) -> impl Iterator<Item = Jso
     let upstreams =
         (0..).zip(view.snapshot.routes().iter()).filter(|(_, route)| !route.config.exposes_nothing());
     upstreams.flat_map(move |(route_id, route)| {
-        let listed = view.upstream_catalog(route_id).into_iter().flat_map(|catalog| &catalog.listing.skills);
+        let listed = view.upstream_catalog(route_id).into_iter().flat_map(|catalog| &catalog.skills);
         listed.filter(move |skill| sees_skill(view, route_id, skill)).filter_map(move |skill| {
             let leads_here = |uri: String| {
                 resource_candidates(view, &uri).first().is_some_and(|row| {

@@ -9,7 +9,7 @@ use crate::call::{Caller, Door, Matching, Request, Subject, SubjectRange};
 use crate::catalog::{Executor, RouteId, UpstreamCatalog, names};
 use crate::config::{Discovery, EndpointConfig, Globs, LargeResults};
 use crate::expr::{CALLER, Data, Scope};
-use crate::policy::{HiddenBy, Verdict};
+use crate::policy::{CallFacts, HiddenBy, Seen, Verdict};
 use crate::wire::json::{Json, Object};
 use crate::wire::revision::ListKind;
 
@@ -135,13 +135,19 @@ impl<'a> CatalogView<'a> {
 
     /// Applies `when_args` and confirm rules to a row that `judge_subject` allowed. `None` if no such rule selects the
     /// row.
-    pub fn judge_arguments<'r>(&self, row: &'r CatalogRow, arguments: Option<&Json>) -> Option<Verdict<'r>> {
+    pub fn judge_arguments<'r>(
+        &self,
+        row: &'r CatalogRow,
+        arguments: Option<&Json>,
+        seen: Option<&Seen>,
+    ) -> Option<Verdict<'r>> {
         let plan = self.snapshot.plan(row);
         plan.rules_read_arguments.then(|| {
             let arguments =
                 Data::new(row.entry.with_other_spellings(arguments.unwrap_or(&Json::EMPTY_OBJECT)));
+            let facts = CallFacts { arguments, seen: seen.map(Seen::variable) };
             let policy = &self.snapshot.runtime.policy;
-            policy.judge_arguments(&plan.rules, self.caller, row.subject(), &arguments, || {
+            policy.judge_arguments(&plan.rules, self.caller, row.subject(), &facts, || {
                 self.is_app_of_usable_tool(row)
             })
         })
@@ -157,11 +163,11 @@ impl<'a> CatalogView<'a> {
         matches!(self.judge_subject(row), Verdict::Allowed { .. })
     }
 
-    /// Whether the caller could use the entry right now, with no arguments.
+    /// Whether the caller could use the entry right now, with no arguments and nothing seen.
     pub fn allows(&self, row: &CatalogRow) -> bool {
         self.allows_subject(row)
             && self
-                .judge_arguments(row, None)
+                .judge_arguments(row, None, Some(Seen::NOTHING))
                 .is_none_or(|verdict| matches!(verdict, Verdict::Allowed { .. }))
     }
 
@@ -269,7 +275,7 @@ impl<'a> CatalogView<'a> {
     /// How many skills the upstreams list, hidden ones too.
     pub fn skill_count(&self) -> usize {
         let catalogs = (0..self.snapshot.config().upstreams.len()).filter_map(|id| self.upstream_catalog(id));
-        catalogs.map(|catalog| catalog.listing.skills.len()).sum()
+        catalogs.map(|catalog| catalog.skills.len()).sum()
     }
 
     /// Whether the view lacks one of the caller's own catalogs in which they might see a tool.

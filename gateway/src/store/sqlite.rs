@@ -18,6 +18,11 @@ const CACHED_STATEMENTS: usize = 32;
 /// `FULL` makes a commit outlast a power cut: a refresh token that was handed out must not be forgotten.
 const SETTINGS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;";
 
+/// The call log changes a page of an index for each user and tool. With these, such a page is read from the file once,
+/// and copied back from the write-ahead log once in several transactions, which halves what a line costs.
+const WRITER_SETTINGS: &str =
+    "PRAGMA cache_size = -8192; PRAGMA wal_autocheckpoint = 16384; PRAGMA temp_store = MEMORY;";
+
 /// Reads have a connection of their own, so that they wait for no write. Reports have another.
 pub struct SqliteDatabase {
     reader: Mutex<Connection>,
@@ -28,8 +33,10 @@ pub struct SqliteDatabase {
 impl SqliteDatabase {
     pub fn open(path: &Path) -> Result<SqliteDatabase, StoreError> {
         create_private_file(path).map_err(|error| StoreError(error.to_string()))?;
+        let writer = connect(path)?;
+        writer.execute_batch(WRITER_SETTINGS)?;
         let open = || connect(path).map(Mutex::new);
-        Ok(SqliteDatabase { writer: open()?, reader: open()?, reporter: open()? })
+        Ok(SqliteDatabase { writer: Mutex::new(writer), reader: open()?, reporter: open()? })
     }
 
     /// Gives the last statement's rows, or `None` if a required statement returned none.

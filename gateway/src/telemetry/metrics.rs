@@ -38,6 +38,7 @@ pub struct Metrics {
     pub key_fetches: IntCounterVec,
     pub credential_fetches: IntCounterVec,
     pub hook_requests: IntCounterVec,
+    pub guard_findings: IntCounterVec,
     pub audit_dropped: IntCounter,
     pub reloads: IntCounterVec,
     pub config_valid: IntGaugeVec,
@@ -165,6 +166,11 @@ impl Metrics {
                 "Requests to hooks.",
                 "result",
                 &["allow", "deny", "error"],
+            ),
+            guard_findings: counters(
+                "guard_findings_total",
+                "What guards have found.",
+                &["kind", "stage", "action"],
             ),
             audit_dropped: register(
                 &registry,

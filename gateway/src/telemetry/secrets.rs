@@ -21,15 +21,9 @@ static MATCHER: ArcSwapOption<AhoCorasick> = ArcSwapOption::const_empty();
 /// Earlier secrets stay masked, since calls and children of the old config may still be running.
 pub fn add(secrets: &[String]) {
     let mut patterns = PATTERNS.lock();
-    for secret in secrets {
-        let quoted = Json::from(secret.as_str());
-        let in_json = quoted.text().trim_matches('"').to_owned();
-        let in_url: String = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
-        let lines = secret.lines().filter(|line| line.len() >= MIN_LINE_LEN).map(String::from);
-        for form in [secret.clone(), in_json, in_url].into_iter().chain(lines) {
-            if !form.is_empty() && !patterns.contains(&form) {
-                patterns.push(form);
-            }
+    for form in secrets.iter().flat_map(|secret| forms_of(secret)) {
+        if !form.is_empty() && !patterns.contains(&form) {
+            patterns.push(form);
         }
     }
     let excess = patterns.len().saturating_sub(MAX_PATTERNS);
@@ -43,6 +37,14 @@ pub fn add(secrets: &[String]) {
                 .map(Arc::new),
         );
     }
+}
+
+/// The ways in which a secret may be written.
+pub fn forms_of(secret: &str) -> impl Iterator<Item = String> {
+    let in_json = Json::from(secret).text().trim_matches('"').to_owned();
+    let in_url: String = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
+    let lines = secret.lines().filter(|line| line.len() >= MIN_LINE_LEN).map(String::from);
+    [secret.to_owned(), in_json, in_url].into_iter().chain(lines)
 }
 
 pub fn mask(text: &str) -> Cow<'_, str> {

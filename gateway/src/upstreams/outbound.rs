@@ -107,8 +107,7 @@ impl Outbound {
         }
         let scope = Scope { caller: Some(&caller.claims), ..Scope::default() };
         let header_templates = self.header_templates.iter().map(|(_, template)| template);
-        let env_templates = self.config.env.iter().map(|(_, template)| template);
-        for template in header_templates.chain(env_templates) {
+        for template in header_templates.chain(self.config.process_templates()) {
             if template.used_variables() == CALLER {
                 key_parts.extend(Json::of(&template.text(&scope).ok()).bytes());
             } else if template.used_variables() & CALLER != 0 {

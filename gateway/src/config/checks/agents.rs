@@ -5,7 +5,7 @@ use crate::config::{ConfigError, Globs, LargeResults, ScriptLimits, Switch, Upst
 use crate::js;
 
 /// All that an upstream with `type: script` may set.
-const SCRIPT_UPSTREAM_KEYS: [&str; 6] = ["type", "tools", "prefix", "expose", "enabled", "timeout"];
+const SCRIPT_UPSTREAM_KEYS: [&str; 7] = ["type", "tools", "prefix", "expose", "enabled", "timeout", "labels"];
 
 /// `at` is the top level, or an endpoint.
 pub fn check_limits(

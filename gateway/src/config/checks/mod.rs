@@ -3,6 +3,7 @@
 mod agents;
 mod connections;
 mod cursor;
+mod guards;
 mod sign_in;
 mod upstream;
 
@@ -29,6 +30,7 @@ pub fn run(
     for (name, upstream) in &settings.upstreams {
         agents::check_declared_scripts(upstream, &top.key("upstreams").key(name))?;
         upstream::check(upstream, &top.key("upstreams").key(name), settings, disabled, warnings)?;
+        guards::check_upstream(upstream, &top.key("upstreams").key(name))?;
         connections::check(upstream, &top.key("upstreams").key(name), settings)?;
     }
     if root.get("auth").is_some() {
@@ -63,6 +65,14 @@ pub fn run(
         check_select_or_tools(hook.select.as_ref(), hook.tools.as_ref(), &at)?;
         warnings.extend(hook.select.as_ref().and_then(|selection| warn_of_unknown(selection, &at)));
     }
+    for (index, guard) in settings.guards.iter().enumerate() {
+        let at = top.key("guards").item(index);
+        guards::check_guard(guard, &at)?;
+        check_select_or_tools(guard.select.as_ref(), None, &at)?;
+        warnings.extend(guard.select.as_ref().and_then(|selection| warn_of_unknown(selection, &at)));
+    }
+    top.key("labels").require_positive("idle_timeout", Some(settings.labels.idle_timeout))?;
+    warnings.extend(guards::label_warnings(settings, &top));
     top.key("approvals").require_positive("ttl", Some(settings.approvals.ttl))?;
     check_notice_variables(&top.key("approvals").key("notify").key("body"))?;
     if let Some(audit) = &settings.audit {

@@ -144,6 +144,8 @@ fn check_transport(upstream: &UpstreamConfig, at: &ConfigCursor<'_>) -> Result<(
     }
     at.require(!upstream.url.is_empty() || upstream.openapi.is_some(), "add a `url`, or a `command` to run")?;
     refuse_keys(&STDIO_KEYS, "this key is for upstreams that run as a `command`")?;
+    at.key("sandbox")
+        .require(upstream.sandbox().is_none(), "this key is for upstreams that run as a `command`")?;
     let repeated = upstream.url.iter().enumerate().any(|(index, url)| upstream.url[..index].contains(url));
     at.key("url").require(!repeated, "an address is listed twice")?;
     let supports_transport =

@@ -47,7 +47,7 @@ impl SecretFinder<'_> {
             ("upstreams" | "mcpServers" | "endpoints" | "tools", Content::Map(members)) => {
                 members.iter().for_each(|member| self.walk("", &member.value));
             }
-            ("params" | "policy" | "claims", _) => {}
+            ("params" | "policy" | "claims" | "guards", _) => {}
             ("headers" | "env", Content::Map(members)) => {
                 for member in members {
                     if let Content::Text(marked) = &member.value.content {

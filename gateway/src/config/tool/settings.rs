@@ -34,6 +34,8 @@ pub struct ToolSettings {
     pub defaults: IndexMap<String, DefaultValue>,
     /// The doors that serve it. Default `[mcp, rest]`.
     pub doors: Option<Vec<DoorName>>,
+    /// More labels, beside its upstream's.
+    pub labels: Vec<String>,
     /// Whether the gateway checks arguments. Default true for REST tools and tools with `params`.
     pub validate: Option<bool>,
     /// Longer text in a result is cut to this size.

@@ -1,5 +1,6 @@
 //! The gateway's state as JSON and as metrics, read when someone asks.
 
+use crate::config::PinKind;
 use serde_json::{Value, json};
 
 use super::state::AdminState;
@@ -17,7 +18,7 @@ const MAX_DESCRIPTION_LEN: usize = 1000;
 /// How many of an upstream's tools are in each state. `catalog` is `None` until the upstream has been listed.
 fn tool_counts(catalog: Option<&UpstreamCatalog>) -> [(&'static str, usize); 3] {
     let (listed, withheld, dropped) = catalog.map_or((0, 0, 0), |catalog| {
-        (catalog.of(ListKind::Tools).len(), catalog.withheld.len(), catalog.dropped)
+        (catalog.of(ListKind::Tools).len(), catalog.withheld_of(PinKind::Tools).count(), catalog.dropped)
     });
     [("listed", listed), ("withheld", withheld), ("dropped", dropped)]
 }

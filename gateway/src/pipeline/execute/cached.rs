@@ -144,7 +144,7 @@ fn send_and_store(
     let entry = dispatch.entry.clone();
     let params = dispatch.params.clone();
     let trace = dispatch.trace.clone();
-    let needs_final_result = dispatch.needs_final_result;
+    let Dispatch { needs_final_result, is_guarded, .. } = dispatch;
     async move {
         let route = context.snapshot.routes().named(&entry.subject.upstream);
         let route = route.ok_or_else(|| Failure::unreachable("it was removed"))?;
@@ -155,6 +155,7 @@ fn send_and_store(
             params: &params,
             round: None,
             needs_final_result,
+            is_guarded,
             trace: &trace,
         };
         let result = dispatch.send().await;

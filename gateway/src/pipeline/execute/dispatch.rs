@@ -31,6 +31,8 @@ pub struct Dispatch<'a> {
     pub round: Option<&'a Round>,
     /// The gateway must see this call's final result, so it hands the client neither a round nor the upstream's task.
     pub needs_final_result: bool,
+    /// A guard must see the result, so the client may be handed a round, but not the upstream's task.
+    pub is_guarded: bool,
     pub trace: &'a CallTrace,
 }
 
@@ -145,8 +147,9 @@ impl Dispatch<'_> {
         let request = &self.context.request;
         let id = task.get("taskId").cloned().ok_or_else(|| Failure::lost("its task has no id"))?;
         let upstream_task = UpstreamTask { affinity, id };
-        // The result of a task that was handed over could not be kept.
+        // The result of a task that was handed over could not be guarded or kept.
         if hands_over
+            && !self.is_guarded
             && request.client.capabilities.has_tasks()
             && keep::settings_for(self.context, self.entry).is_none()
         {

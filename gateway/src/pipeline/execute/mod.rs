@@ -8,6 +8,7 @@ mod output_schema;
 mod questions;
 mod tasks;
 
+use crate::config::GuardStage;
 use std::pin::pin;
 
 pub use tasks::{PolledTask, UpstreamTask, wait_for_task};
@@ -47,6 +48,7 @@ pub async fn forward(
         round,
         // A second round would be a second request, which would have to be confirmed or approved again.
         needs_final_result: call.runs_only_once || edits_result,
+        is_guarded: call.plan.guards.iter().any(|guard| guard.has_stage(GuardStage::Result)),
         trace: &record.trace,
     };
     cached::send(dispatch, call.plan).await

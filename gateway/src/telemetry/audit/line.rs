@@ -56,6 +56,8 @@ pub struct AuditLine<'a> {
     /// Without this, the arguments serve only to mask the error.
     pub writes_arguments: bool,
     pub notes: Option<&'a LineNotes>,
+    /// The kinds of what guards have found in the call.
+    pub findings: &'a [String],
     /// The call got past `Audit::forbids_calls`, so under `audit.required` its line must not be lost.
     pub was_admitted: bool,
 }
@@ -82,11 +84,15 @@ impl AuditLine<'_> {
         let _ =
             write!(out, r#"{{"time":"{}","caller":"#, humantime::format_rfc3339_millis(SystemTime::now()));
         out.extend_from_slice(self.identity.map_or(b"null", |identity| &identity.name));
+        // A URI, or a name that no catalog has, is the caller's own text.
+        let is_callers_text = !self.names_known_subject || self.method != "tools/call";
+        let tool =
+            self.tool.map(|name| if is_callers_text { mask.without_findings(name) } else { name.into() });
         let always_written = [
             (r#","door":"#, Some(self.door)),
             (r#","endpoint":"#, self.endpoint),
             (r#","method":"#, Some(self.method)),
-            (r#","tool":"#, self.tool),
+            (r#","tool":"#, tool.as_deref()),
             (r#","upstream":"#, self.upstream),
             (r#","outcome":"#, Some(self.outcome)),
             (r#","rule":"#, self.rule),
@@ -101,6 +107,7 @@ impl AuditLine<'_> {
         write_member(out, r#","parent":"#, self.parent);
         write_member(out, r#","rule_name":"#, self.rule_name);
         write_member(out, r#","status":"#, self.status);
+        write_member(out, r#","findings":"#, Some(self.findings).filter(|kinds| !kinds.is_empty()));
         self.write_origin(out);
         if let Some(notes) = self.notes {
             self.write_notes(notes, mask, out);
@@ -132,8 +139,8 @@ impl AuditLine<'_> {
 
     fn write_notes(&self, notes: &LineNotes, mask: &ArgumentMask, out: &mut Vec<u8>) {
         let masked = |text: &String| {
-            let mut text =
-                secrets::mask(text[..text.floor_char_boundary(MAX_SEARCHED_LEN)].trim()).into_owned();
+            let text = secrets::mask(text[..text.floor_char_boundary(MAX_SEARCHED_LEN)].trim());
+            let mut text = mask.without_findings(&text).into_owned();
             if let Some(arguments) = self.arguments {
                 text = mask.without_echoes(text, arguments);
             }

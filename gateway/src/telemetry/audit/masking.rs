@@ -1,6 +1,7 @@
-//! Hides secrets in a call's arguments: the config's own, the text under keys that are named like one, and whatever
-//! `audit.mask` names.
+//! Hides secrets in a call's arguments: the config's own, the text under keys that are named like one, whatever
+//! `audit.mask` names, and whatever a guard looks for.
 
+use crate::detect::{self, Scanner, TooManyFindings};
 use std::borrow::Cow;
 
 use crate::config::is_secret_name;
@@ -12,8 +13,12 @@ const MIN_ECHOED_LEN: usize = 3;
 /// How many places in an error are searched for each masked value.
 const MAX_ECHOES: usize = 64;
 
-/// The paths of `audit.mask`, each as its keys.
-pub struct ArgumentMask(Vec<Vec<String>>);
+pub struct ArgumentMask {
+    /// The paths of `audit.mask`, each as its keys.
+    paths: Vec<Vec<String>>,
+    /// The detectors of all guards, whatever those select. `None` if there is no guard.
+    detectors: Option<Scanner>,
+}
 
 /// One token of the arguments.
 struct MaskedToken<'a> {
@@ -34,7 +39,7 @@ enum TokenMasking {
 }
 
 impl ArgumentMask {
-    pub fn new(paths: &[String]) -> ArgumentMask {
+    pub fn new(paths: &[String], detectors: Option<Scanner>) -> ArgumentMask {
         let keys_of = |path: &str| {
             let path = path.trim().replace("[*]", "").replace("[]", "");
             path.split('.').map(String::from).collect()
@@ -45,7 +50,7 @@ impl ArgumentMask {
             paths.iter().map(String::as_str).chain(unprefixed).map(keys_of).collect();
         // A script gets its data under `input`.
         let under_input = paths.iter().map(|keys| [&["input".into()], keys.as_slice()].concat());
-        ArgumentMask(under_input.chain(paths.iter().cloned()).collect())
+        ArgumentMask { paths: under_input.chain(paths.iter().cloned()).collect(), detectors }
     }
 
     /// The arguments on one line, masked. It stops soon after `max_len`, and then the text is no whole JSON.
@@ -62,7 +67,22 @@ impl ArgumentMask {
             out.push_str(&text[..text.floor_char_boundary(max_len.saturating_mul(2))]);
             out.len() <= max_len
         });
-        out
+        self.redacted(&out).unwrap_or(out)
+    }
+
+    /// JSON text with a marker in place of each finding. `None` if it has none.
+    fn redacted(&self, json: &str) -> Option<String> {
+        match self.detectors.as_ref()?.find(json.as_bytes()) {
+            Ok(found) if found.is_empty() => None,
+            Ok(found) => Some(String::from_utf8_lossy(&detect::redact(json.as_bytes(), &found)).into()),
+            Err(TooManyFindings) => Some(Json::from(MASK).text().into()),
+        }
+    }
+
+    /// Plain text with a marker in place of each finding.
+    pub fn without_findings<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let redacted = self.detectors.as_ref().and_then(|_| self.redacted(Json::from(text).text()));
+        redacted.map_or(text.into(), |json| serde_json::from_str::<String>(&json).unwrap_or_default().into())
     }
 
     /// An error's text, without the masked arguments that it repeats.
@@ -126,7 +146,7 @@ impl ArgumentMask {
     /// Models also send an object as JSON text, which is masked whole if a path leads into it.
     fn covers(&self, keys: &[Option<Cow<'_, str>>], string: Option<&str>) -> bool {
         let holds_json = string.is_some_and(|text| text.trim_start().starts_with(['{', '[']));
-        self.0.iter().flat_map(|path| remainders_of(path, keys)).any(|rest| rest.is_empty() || holds_json)
+        self.paths.iter().flat_map(|path| remainders_of(path, keys)).any(|rest| rest.is_empty() || holds_json)
     }
 }
 
@@ -161,7 +181,7 @@ mod tests {
     use super::*;
 
     fn mask_of(paths: &[&str]) -> ArgumentMask {
-        ArgumentMask::new(&paths.iter().map(ToString::to_string).collect::<Vec<_>>())
+        ArgumentMask::new(&paths.iter().map(ToString::to_string).collect::<Vec<_>>(), None)
     }
 
     #[test]

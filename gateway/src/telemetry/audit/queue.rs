@@ -27,6 +27,7 @@ pub trait LineSink: Send {
     /// What the log calls it.
     fn name(&self) -> &'static str;
 
+    /// How long to wait before the next flush.
     fn flush_interval(&self) -> Duration;
 
     /// Takes a line, with its line break, and holds it until `write` succeeds.
@@ -77,7 +78,6 @@ struct WaitingLines {
 
 impl LineQueue {
     pub fn open(sink: impl LineSink + 'static) -> Result<Arc<LineQueue>, String> {
-        let interval = sink.flush_interval();
         let queue = Arc::new(LineQueue {
             buffers: PerWorker::default(),
             max_buffer_size: (MAX_BUFFERED_SIZE / workers::count()).max(MIN_BUFFER_SIZE),
@@ -93,6 +93,7 @@ impl LineQueue {
         let keep_flushing = move || {
             while let Some(queue) = weak.upgrade() {
                 let is_written = queue.flush(false);
+                let interval = queue.output.lock().sink.flush_interval();
                 drop(queue);
                 // Workers wake a writer whose queue is filling, which must not hurry the next try at a broken sink.
                 if is_written { std::thread::park_timeout(interval) } else { std::thread::sleep(interval) }

@@ -1,5 +1,6 @@
 //! One config's audit settings, with the queues that its lines go to.
 
+use crate::detect::Scanner;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -38,9 +39,10 @@ impl Audit {
         settings: &AuditConfig,
         file: Option<Arc<LineQueue>>,
         call_log: Option<Arc<LineQueue>>,
+        detectors: Option<Scanner>,
     ) -> Audit {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        let mask = ArgumentMask::new(&settings.mask);
+        let mask = ArgumentMask::new(&settings.mask, detectors);
         Audit {
             settings: settings.clone(),
             id: NEXT_ID.fetch_add(1, Relaxed),

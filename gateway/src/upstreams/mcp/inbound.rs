@@ -319,6 +319,9 @@ async fn ask_client(connection: &Connection, request: &Request, question: Questi
             Unanswered::RefusedBefore => {
                 rpc::error(rpc::INTERNAL_ERROR, "The user has refused an earlier question.")
             }
+            Unanswered::Withheld => {
+                rpc::error(rpc::INTERNAL_ERROR, "A guard of the gateway has withheld the question.")
+            }
             Unanswered::TooSlow => {
                 rpc::error(rpc::INTERNAL_ERROR, "The client did not answer within limits.max_ask.")
             }

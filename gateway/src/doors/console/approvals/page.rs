@@ -123,9 +123,9 @@ fn page(
         @for (name, value) in &request.headers { (fact("Header", html! { code { (name) ": " (foreign_text(value)) } })) }
         (fact("Asked", moment(stored.created_at)))
         @if stored.status.is_open() || stored.status == Status::Rejected { (fact("Expires", moment(stored.open_until))) }
-        @for rule in viewed.judge.rules.iter().map(|rule| &rule.settings) {
-            @if let Some(name) = &rule.name { (fact("Rule", html! { (name) })) }
-            @if let Some(message) = &rule.message { (fact("Why", html! { (message) })) }
+        @for rule in &viewed.judge.rules {
+            @if let Some(name) = &rule.settings.name { (fact("Rule", html! { (name) })) }
+            @if let Some(reason) = rule.reason(request.seen.as_ref()) { (fact("Why", foreign_text(&reason))) }
         }
     };
     let arguments = html! { div.body { (whole_json_block(&viewed.arguments.shown)) } };

@@ -21,7 +21,7 @@ use crate::store::StoreError;
 const PAGE_SIZE: usize = 250;
 const USER_COLUMNS: [&str; 4] = ["time", "user", "iss", "sub"];
 /// Each is a member of the audit line.
-const LINE_COLUMNS: [&str; 18] = [
+const LINE_COLUMNS: [&str; 19] = [
     "team",
     "client",
     "address",
@@ -40,6 +40,7 @@ const LINE_COLUMNS: [&str; 18] = [
     "id",
     "parent",
     "arguments",
+    "findings",
 ];
 
 pub async fn download(viewer: Viewer, query: PageQuery) -> ConsoleResult {

@@ -165,7 +165,7 @@ fn call_table(
                     @if call.line.has("parent") { " " span.tag { "inner" } }
                 } }
                 td data-label="Outcome" { div {
-                    a.plain href=(call.link(viewer)) { (call.outcome_tag()) }
+                    a.plain href=(call.link(viewer)) { (call.outcome_tag()) } (call.finding_tags())
                     @let why = call.why();
                     @if !why.is_empty() { p.quiet.small.why { (foreign_text(&one_line(&why, MAX_WHY_LEN))) } }
                 } }

@@ -114,6 +114,7 @@ fn call_facts(viewer: &Viewer, call: &ShownCall) -> Markup {
             (call.duration())
             @if let Some(waited) = call.ms("waited_ms") { span.quiet { ", of which " (duration(waited)) " waiting for a person" } }
         }))
+        @if call.line.has("findings") { (fact("Guards found", call.finding_tags())) }
         @if call.line.has("approval") {
             (fact("Approval", html! {
                 a href=(viewer.site.link(&approvals::page_path(&call.text("approval")))) { "The request" }

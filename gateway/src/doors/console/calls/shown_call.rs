@@ -74,4 +74,10 @@ impl ShownCall {
         };
         html! { span.tag.(tone) { (outcome) } }
     }
+
+    /// A tag for each kind of thing that guards found in the call.
+    pub fn finding_tags(&self) -> Markup {
+        let kinds: Vec<String> = self.line.get("findings").and_then(Json::read).unwrap_or_default();
+        html! { @for kind in kinds { " " span.tag.warn title="Found by a guard" { (kind) } } }
+    }
 }

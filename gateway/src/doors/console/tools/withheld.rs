@@ -1,4 +1,4 @@
-//! The tools that differ from their pins, each with the difference.
+//! The tools, prompts and instructions that differ from their pins, each with the difference.
 
 use std::time::Duration;
 
@@ -6,14 +6,13 @@ use maud::{Markup, html};
 use serde_json::Value;
 use similar::{ChangeTag, TextDiff};
 
-use crate::call::Subject;
-use crate::catalog::UpstreamCatalog;
+use crate::catalog::WithheldDefinition;
+use crate::config::PinKind;
 use crate::doors::console::frame::panel;
 use crate::doors::pages::widgets::foreign_text;
 use crate::routing::Route;
 use crate::snapshot::Snapshot;
 use crate::telemetry::escape_invisible;
-use crate::wire::revision::ListKind;
 
 const MAX_SHOWN: usize = 50;
 const MAX_LINES: usize = 400;
@@ -29,13 +28,13 @@ pub fn withheld_panel(snapshot: &Snapshot) -> Markup {
         .enumerate()
         .filter_map(|(id, route)| Some((route, snapshot.upstream_catalog(id)?)));
     let tools: Vec<_> = catalogs
-        .flat_map(|(route, catalog)| catalog.withheld.iter().map(move |tool| (route, catalog, tool)))
+        .flat_map(|(route, catalog)| catalog.withheld.iter().map(move |tool| (route, tool)))
         .collect();
     if tools.is_empty() {
         return html! {};
     }
     let content = html! {
-        @for (route, catalog, tool) in tools.iter().take(MAX_SHOWN) { (difference(snapshot, route, catalog, tool)) }
+        @for (route, tool) in tools.iter().take(MAX_SHOWN) { (difference(snapshot, route, tool)) }
         @if tools.len() > MAX_SHOWN { p.body.quiet { (tools.len() - MAX_SHOWN) " more. " code { "trunkline pin --check" } " lists them all." } }
     };
     panel(
@@ -45,24 +44,26 @@ pub fn withheld_panel(snapshot: &Snapshot) -> Markup {
     )
 }
 
-fn difference(snapshot: &Snapshot, route: &Route, catalog: &UpstreamCatalog, tool: &Subject) -> Markup {
-    let pin = snapshot.runtime.pinned(&route.config).and_then(|pins| pins.get(&*tool.upstream_name));
-    let mut definitions = catalog.listing.of(ListKind::Tools).iter().map(|listed| &listed.definition);
-    let listed = definitions
-        .find(|definition| definition.get("name").is_some_and(|name| name.is_str(&tool.upstream_name)));
+fn difference(snapshot: &Snapshot, route: &Route, withheld: &WithheldDefinition) -> Markup {
+    let pin = snapshot.runtime.checks_for(&route.config).pins.get(withheld.kind, &withheld.name);
+    let remark = match withheld.kind {
+        PinKind::Tools => String::new(),
+        PinKind::Prompts => " (a prompt)".into(),
+        PinKind::Instructions => format!(" of {}", route.config.name),
+    };
     let as_lines = |definition: Option<Value>| {
         let Some(mut definition) = definition else { return String::new() };
         definition.sort_all_objects();
         format!("{definition:#}\n")
     };
     let (before, after) =
-        (as_lines(pin.map(|pin| pin.definition.clone())), as_lines(listed.and_then(|it| it.read())));
+        (as_lines(pin.map(|pin| pin.definition.clone())), as_lines(withheld.definition.read()));
     let diff = TextDiff::configure().timeout(DIFF_TIME).diff_lines(&before, &after);
     let operations = diff.grouped_ops(CONTEXT_LINES).concat();
     let mut changes = operations.iter().flat_map(|operation| diff.iter_changes(operation));
     html! {
         details {
-            summary { code { (foreign_text(&tool.name)) } " " span.tag.warn { (if pin.is_some() { "changed" } else { "new" }) } }
+            summary { code { (foreign_text(&withheld.exposed_name)) } (remark) " " span.tag.warn { (if pin.is_some() { "changed" } else { "new" }) } }
             div { pre.block.diff {
                 @for change in changes.by_ref().take(MAX_LINES) {
                     @let line = escape_invisible(change.value());

@@ -1,5 +1,6 @@
 //! The stdio transport: a child process, with one message on each line of its standard input and output.
 
+mod confined;
 mod frozen;
 mod pipes;
 mod process_tree;

@@ -1,5 +1,6 @@
 //! The three tasks that serve a child's standard input, output and error.
 
+use crate::sandbox::diagnosis::Diagnosis;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
@@ -90,12 +91,28 @@ pub async fn read_messages(connection: Arc<Connection>, mut stdout: ChildStdout)
 }
 
 /// The last lines of a child's standard error, which may say why it exited.
-#[derive(Default)]
-pub struct StderrTail(Mutex<VecDeque<String>>);
+pub struct StderrTail {
+    lines: Mutex<VecDeque<String>>,
+    /// `None` unless the child runs in a sandbox.
+    diagnosis: Option<Mutex<Diagnosis>>,
+}
 
 impl StderrTail {
-    fn push(&self, line: String) {
-        let mut lines = self.0.lock();
+    pub fn new(diagnosis: Option<Diagnosis>) -> StderrTail {
+        StderrTail { lines: Mutex::default(), diagnosis: diagnosis.map(Mutex::new) }
+    }
+
+    /// What the child's sandbox may lack, if it has one.
+    pub fn sandbox_advice(&self) -> Option<String> {
+        Some(self.diagnosis.as_ref()?.lock().advice())
+    }
+
+    fn push(&self, line: &[u8], max_len: usize) {
+        if let Some(diagnosis) = &self.diagnosis {
+            diagnosis.lock().read_line(&excerpt(line, max_len.min(1000)));
+        }
+        let line = excerpt(line, max_len.min(200));
+        let mut lines = self.lines.lock();
         lines.push_back(line);
         if lines.len() > STDERR_TAIL_LINES {
             lines.pop_front();
@@ -103,7 +120,7 @@ impl StderrTail {
     }
 
     pub fn joined(&self) -> String {
-        self.0.lock().make_contiguous().join(" | ")
+        self.lines.lock().make_contiguous().join(" | ")
     }
 }
 
@@ -156,7 +173,7 @@ pub async fn log_stderr(
             tracing::debug!(upstream, stream = "stderr", "{}", excerpt(text, max_len));
         } else if !text.trim_ascii().is_empty() {
             tracing::info!(upstream, stream = "stderr", "{}", excerpt(text, max_len));
-            tail.push(excerpt(text, max_len.min(200)));
+            tail.push(text, max_len);
         }
     };
     while let Ok(count @ 1..) = stderr.read(&mut buffer).await {

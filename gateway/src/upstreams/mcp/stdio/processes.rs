@@ -9,12 +9,14 @@ use nix::unistd::Pid;
 use tokio::process::{Child, Command};
 use tokio::time::timeout;
 
+use super::confined::ConfinedChild;
 use super::process_tree::{GRACE_PERIOD, MARKER_VARIABLE, ProcessTree};
 use super::watchdog;
 use crate::call::Failure;
-use crate::config::{FileLine, UpstreamConfig};
+use crate::config::UpstreamConfig;
 use crate::expr::Compile;
 use crate::net::open_files;
+use crate::sandbox::ChildCommand;
 use crate::upstreams::Identity;
 use crate::upstreams::mcp::shutdown;
 pub use crate::upstreams::mcp::shutdown::{end_all, spawn_cleanup};
@@ -34,6 +36,8 @@ pub struct ChildProcess {
     group: Pid,
     /// The value of its `MARKER_VARIABLE`.
     marker: String,
+    /// `None` unless it runs in a sandbox.
+    pub confined: Option<ConfinedChild>,
 }
 
 impl ChildProcess {
@@ -42,20 +46,23 @@ impl ChildProcess {
         if shutdown::is_stopping() {
             return Err(Failure::unreachable("the gateway is stopping"));
         }
-        let folder = config.place.as_ref().map_or(Path::new("."), FileLine::folder);
-        let cwd = config.cwd.as_ref().map_or(folder, |cwd| &cwd.0);
-        let name = config.command.as_deref().unwrap_or_default();
+        let ChildCommand { program, cwd } = ChildCommand::of(config);
+        let (name, cwd) = (config.command.as_deref().unwrap_or_default(), &*cwd);
         open_files::admit_upstream().map_err(|error| spawn_failure(&error, name, cwd))?;
-        // A relative path is looked for beside the config, and then in `cwd`.
-        let resolved = [config.resolve(name), cwd.join(name)]
-            .into_iter()
-            .find(|path| name.contains('/') && path.exists());
-        let mut command = Command::new(resolved.unwrap_or_else(|| name.into()));
+        let scope = identity.map(Identity::scope).unwrap_or_default();
+        let confined =
+            config.sandbox().map(|sandbox| ConfinedChild::new(config, sandbox, &scope)).transpose()?;
+        let mut command = match &confined {
+            Some(confined) => {
+                confined.launcher_of(&program).map_err(|error| spawn_failure(&error, name, cwd))?
+            }
+            None => Command::new(program),
+        };
         let inherited = |name: &str| INHERITED_ENV.contains(&name) || name.starts_with("LC_");
         command
             .env_clear()
             .envs(std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(inherited)));
-        let scope = identity.map(Identity::scope).unwrap_or_default();
+        command.envs(confined.iter().flat_map(ConfinedChild::variables));
         for (name, template) in
             config.env.iter().filter(|(_, template)| scope.covers(template.used_variables()))
         {
@@ -73,7 +80,7 @@ impl ChildProcess {
         let group = child.id().and_then(|id| id.try_into().ok()).map(Pid::from_raw);
         let group = group.ok_or_else(|| Failure::unreachable("its process ended at once"))?;
         watchdog::register(group, &marker);
-        Ok(ChildProcess { child, group, marker })
+        Ok(ChildProcess { child, group, marker, confined })
     }
 
     /// Waits for the child to exit, then sends SIGTERM, then SIGKILL. Close its standard input first, which
@@ -96,6 +103,10 @@ impl ChildProcess {
             let _ = timeout(GRACE_PERIOD, self.child.wait()).await;
         }
         watchdog::unregister(group);
+        if let Some(confined) = self.confined {
+            // Its temporary folder may hold a whole package cache.
+            let _ = tokio::task::spawn_blocking(|| drop(confined)).await;
+        }
     }
 }
 

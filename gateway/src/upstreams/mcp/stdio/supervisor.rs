@@ -1,5 +1,7 @@
 //! Runs a child process as a connection, and ends each when the other ends.
 
+use crate::sandbox::ChildCommand;
+use crate::sandbox::diagnosis::Diagnosis;
 use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
@@ -41,7 +43,10 @@ pub fn spawn(
     let connection = owned.unowned();
     shutdown::spawn_cleanup(async move {
         let upstream = connection.server.name();
-        let stderr_tail = Arc::new(StderrTail::default());
+        let cwd = || ChildCommand::of(connection.server.config()).cwd;
+        let diagnosis =
+            process.confined.as_ref().map(|confined| Diagnosis::new(confined.restrictions.clone(), cwd()));
+        let stderr_tail = Arc::new(StderrTail::new(diagnosis));
         let mut logging = tokio::spawn(pipes::log_stderr(
             stderr,
             upstream.to_owned(),
@@ -72,7 +77,10 @@ pub fn spawn(
                 timeout(EXIT_DRAIN_TIMEOUT, process.child.wait()),
                 timeout(EXIT_DRAIN_TIMEOUT, drained)
             );
-            let cause = describe_exit(status.ok().and_then(Result::ok), &stderr_tail.joined());
+            let mut cause = describe_exit(status.ok().and_then(Result::ok), &stderr_tail.joined());
+            if let Some(advice) = stderr_tail.sandbox_advice() {
+                cause = format!("{}. {advice}", cause.trim_end_matches('.'));
+            }
             if connection.description.get().is_some() {
                 tracing::warn!(upstream, "{cause}");
             } else {

@@ -1,0 +1,169 @@
+//! Runs a set of detectors over the strings of a JSON text.
+
+use std::ops::Range;
+
+use aho_corasick::{AhoCorasick, MatchKind};
+use regex::bytes::Regex;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::escapes::{self, STRING_EDGE, SourceOffsets};
+use super::finding::{Finding, FindingList, HIDDEN_TEXT, TooManyFindings};
+use super::{hidden_text, personal_data, secrets};
+
+/// How many times a string is unescaped again, for JSON inside a string inside JSON.
+const MAX_DEPTH: u8 = 3;
+/// A shorter secret of the config's would match ordinary text.
+const MIN_OWN_SECRET_LEN: usize = 8;
+/// A string of base64 this long is a file, such as an image, in which a user's pattern would match by chance.
+const MIN_BLOB_LEN: usize = 256;
+
+/// What a guard can look for.
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Detector {
+    Secrets,
+    HiddenText,
+    Cards,
+    Ibans,
+    Ssns,
+    Emails,
+}
+
+pub struct Scanner {
+    detectors: Vec<Detector>,
+    /// The config's own secrets. `None` if it has none, or without `Detector::Secrets`.
+    own_secrets: Option<AhoCorasick>,
+    /// The user's patterns, each after its name.
+    patterns: Vec<(String, Regex)>,
+}
+
+impl Scanner {
+    pub fn new(detectors: Vec<Detector>, patterns: Vec<(String, Regex)>, own_secrets: &[String]) -> Scanner {
+        let own_secrets: Vec<_> =
+            own_secrets.iter().filter(|secret| secret.len() >= MIN_OWN_SECRET_LEN).collect();
+        let is_wanted = detectors.contains(&Detector::Secrets) && !own_secrets.is_empty();
+        let build = || AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(own_secrets).ok();
+        Scanner { own_secrets: is_wanted.then(build).flatten(), detectors, patterns }
+    }
+
+    /// The findings in the strings of `json`, keys included, in order. Each range holds whole characters and escapes
+    /// of one string, so any text without quotes or backslashes can replace it. `json` may be cut short.
+    pub fn find(&self, json: &[u8]) -> Result<Vec<Finding<'_>>, TooManyFindings> {
+        let decoded = escapes::decode_json(json);
+        let mut findings = self.find_in(&decoded, 0)?;
+        let (mut counted_to, mut edge_count) = (0, 0);
+        findings.retain(|finding| {
+            edge_count += memchr::memchr_iter(STRING_EDGE, &decoded[counted_to..finding.range.start]).count();
+            counted_to = finding.range.start;
+            edge_count % 2 == 1 && !decoded[finding.range.clone()].contains(&STRING_EDGE)
+        });
+        move_to_source(&mut findings, json);
+        Ok(findings)
+    }
+
+    /// Hidden text is taken out first, even if it is not looked for, since it could split a secret.
+    fn find_in(&self, text: &[u8], depth: u8) -> Result<Vec<Finding<'_>>, TooManyFindings> {
+        let hidden = hidden_text::find(text)?;
+        if hidden.is_empty() {
+            return self.find_visible(text, depth);
+        }
+        let mut found = FindingList::default();
+        let mut removed = RemovedRanges { ranges: &hidden, removed_len: 0 };
+        for finding in self.find_visible(&without(text, &hidden), depth)? {
+            let range = removed.offset_of(finding.range.start)..removed.offset_of(finding.range.end - 1) + 1;
+            found.push(Finding { range, ..finding })?;
+        }
+        if self.detectors.contains(&Detector::HiddenText) {
+            // Written as an escape, a control or a bidi override is in plain sight, as in source code, and does nothing.
+            let counts =
+                |range: &&Range<usize>| depth == 0 || hidden_text::can_carry_message(&text[(*range).clone()]);
+            hidden.iter().filter(counts).try_for_each(|range| found.add(range.clone(), HIDDEN_TEXT))?;
+        }
+        Ok(found.into_disjoint())
+    }
+
+    fn find_visible(&self, text: &[u8], depth: u8) -> Result<Vec<Finding<'_>>, TooManyFindings> {
+        let mut found = FindingList::default();
+        for detector in &self.detectors {
+            match detector {
+                Detector::Secrets => secrets::find(text, &mut found)?,
+                Detector::Cards => personal_data::find_cards(text, &mut found)?,
+                Detector::Ibans => personal_data::find_ibans(text, &mut found)?,
+                Detector::Ssns => personal_data::find_ssns(text, &mut found)?,
+                Detector::Emails => personal_data::find_emails(text, &mut found)?,
+                Detector::HiddenText => {}
+            }
+        }
+        for secret in self.own_secrets.iter().flat_map(|secrets| secrets.find_iter(text)) {
+            found.add(secret.range(), "gateway_secret")?;
+        }
+        if !self.patterns.is_empty() {
+            self.find_patterns(text, &mut found)?;
+        }
+        if depth < MAX_DEPTH && memchr::memchr(b'\\', text).is_some() {
+            let inner = escapes::decode_again(text);
+            if inner.len() < text.len() {
+                let mut findings = self.find_in(&inner, depth + 1)?;
+                move_to_source(&mut findings, text);
+                findings.into_iter().try_for_each(|it| found.push(Finding { depth: it.depth + 1, ..it }))?;
+            }
+        }
+        Ok(found.into_disjoint())
+    }
+
+    /// A user's pattern is tried on each string alone, so that `^` and `$` mean its ends.
+    fn find_patterns<'a>(&'a self, text: &[u8], found: &mut FindingList<'a>) -> Result<(), TooManyFindings> {
+        let mut edges = memchr::memchr_iter(STRING_EDGE, text);
+        while let Some(opening) = edges.next() {
+            let start = opening + 1;
+            let string = &text[start..edges.next().unwrap_or(text.len())];
+            let is_base64 = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/=".contains(byte);
+            if string.len() >= MIN_BLOB_LEN && string.iter().all(is_base64) {
+                continue;
+            }
+            for (name, pattern) in &self.patterns {
+                for matched in pattern.find_iter(string).filter(|matched| !matched.is_empty()) {
+                    found.add(start + matched.start()..start + matched.end(), name)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Turns the ranges of findings in a decoded text into those of its source.
+fn move_to_source(findings: &mut [Finding<'_>], source: &[u8]) {
+    let mut offsets = SourceOffsets::new(source);
+    for finding in findings {
+        finding.range = offsets.of(finding.range.start)..offsets.of(finding.range.end);
+    }
+}
+
+fn without(text: &[u8], ranges: &[Range<usize>]) -> Vec<u8> {
+    let starts = [0].into_iter().chain(ranges.iter().map(|range| range.end));
+    let ends = ranges.iter().map(|range| range.start).chain([text.len()]);
+    let mut rest = Vec::with_capacity(text.len());
+    starts.zip(ends).for_each(|(start, end)| rest.extend_from_slice(&text[start..end]));
+    rest
+}
+
+/// Finds where the bytes that `without` has left stood before.
+struct RemovedRanges<'a> {
+    /// Those after the last offset that was asked for.
+    ranges: &'a [Range<usize>],
+    removed_len: usize,
+}
+
+impl RemovedRanges<'_> {
+    /// Offsets must come in rising order.
+    fn offset_of(&mut self, offset: usize) -> usize {
+        while let [next, later @ ..] = self.ranges
+            && next.start <= offset + self.removed_len
+        {
+            self.removed_len += next.len();
+            self.ranges = later;
+        }
+        offset + self.removed_len
+    }
+}
