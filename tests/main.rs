@@ -13,6 +13,7 @@ mod discovery;
 mod docs;
 mod examples;
 mod formats;
+mod install;
 mod layout;
 mod login;
 mod openapi;

@@ -1,5 +1,7 @@
 //! The Helm chart: it lints, renders valid manifests, and the gateway runs on what they would give it.
 
+mod cluster;
+
 use base64::prelude::*;
 
 use super::*;
@@ -18,6 +20,12 @@ const KEYS: &str =
     "--set-literal=config=auth: {issued_keys: {}}\ncluster: {secret: '${TRUNKLINE_CLUSTER_SECRET}'}";
 const ONE_REPLICA: &str = "--set=replicas=1";
 const STORE: &str = "--set=store.url=postgres://db/trunkline";
+const ROLE: &str = "--set=rbac.create=true";
+
+/// The flag that gives a config whose `kubernetes` is `section`.
+fn discovering(section: &str) -> String {
+    format!("--set-literal=config=auth: none\ncluster: {{secret: {SECRET}}}\nkubernetes: {section}")
+}
 
 fn template(flags: &[&str]) -> Output {
     finish(program("bin/helm").args(["template", "edge", CHART]).args(flags))
@@ -379,4 +387,71 @@ fn one_replica_keeps_sqlite_on_a_volume_or_is_warned() {
     template(&[&elsewhere, ONE_REPLICA, off]).ok();
     template(&[&format!("{KEYS}\nstate_dir: /var/lib/trunkline"), ONE_REPLICA]).ok();
     assert_has(template(&["--set=persistence.enabled=true"]).exits(1), "can't share the state volume");
+}
+
+#[test]
+fn an_unknown_or_mistyped_value_stops_the_install_and_free_form_maps_stay_open() {
+    let defaults = yaml(&source("deploy/helm/trunkline/values.yaml"));
+    let free_form =
+        "affinity configDefaults env files nodeSelector podAnnotations podLabels resources secrets";
+    let sections = defaults.as_object().unwrap().iter().filter(|(_, value)| value.is_object());
+    for (name, _) in sections.filter(|(name, _)| !free_form.split(' ').any(|it| it == name.as_str())) {
+        assert_has(template(&[&format!("--set={name}.mistake=1")]).exits(1), "'mistake' not allowed");
+    }
+    assert_has(template(&["--set=replicaCount=3"]).exits(1), "'replicaCount' not allowed");
+    // As text, "false" would count as true.
+    assert_has(template(&["--set-string=rbac.create=false"]).exits(1), "/rbac/create");
+
+    let more = "global service.annotations ingress.annotations monitoring.labels";
+    let open: Vec<_> =
+        free_form.split(' ').chain(more.split(' ')).map(|it| format!("{it}.any=thing")).collect();
+    template(&["--set", &open.join(",")]).ok();
+}
+
+#[test]
+fn a_pod_gets_a_role_and_a_token_only_when_asked() {
+    let account_and_token = |release: &Release| {
+        let pod = &release.pod()["spec"];
+        json!([pod["serviceAccountName"], pod["automountServiceAccountToken"]])
+    };
+    let (section, own) = (discovering("{selector: a=b}"), "--set=serviceAccountName=mine");
+    let with_kubeconfig = discovering("{kubeconfig: /etc/cluster/kubeconfig}");
+    let without_role: [(&[&str], Value); 4] = [
+        (&[], json!([null, false])),
+        (&[own], json!(["mine", false])),
+        (&[own, section.as_str()], json!(["mine", true])),
+        (&[with_kubeconfig.as_str()], json!([null, false])),
+    ];
+    for (flags, expected) in without_role {
+        let release = Release::render(flags);
+        assert_eq!(account_and_token(&release), expected, "{flags:?}");
+        for kind in ["ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding"] {
+            assert!(!release.has(kind), "{flags:?} made a {kind}");
+        }
+    }
+
+    let release = Release::render(&[ROLE, &section]);
+    assert_eq!(account_and_token(&release), json!(["edge-trunkline", true]));
+    assert!(release.has("ServiceAccount") && release.has("ClusterRole") && !release.has("Role"));
+
+    let release = Release::render(&[ROLE, own, "--namespace=home", &discovering("{namespaces: [data]}")]);
+    assert_eq!(account_and_token(&release), json!(["mine", true]));
+    assert!(!release.has("ServiceAccount") && !release.has("ClusterRole"));
+    let binding = release.find("RoleBinding", ":home");
+    assert_eq!(binding["metadata"]["namespace"], "data");
+    assert_eq!(binding["subjects"], json!([{"kind": "ServiceAccount", "name": "mine", "namespace": "home"}]));
+}
+
+#[test]
+fn discovery_with_no_role_or_with_namespaces_that_the_chart_cannot_read_stops_the_install() {
+    let unreadable =
+        "--set-literal=config=// JSON\n{\"auth\": \"none\", \"kubernetes\": {\"namespaces\": [\"a\"]}}";
+    for config in [discovering("{selector: a=b}").as_str(), discovering("{}").as_str(), unreadable] {
+        assert_has(template(&[config]).exits(1), "set rbac.create=true, or set serviceAccountName");
+    }
+    assert_has(template(&[ROLE, unreadable]).exits(1), "can't tell which namespaces");
+    for namespace in ["'${NAMESPACE}'", "no", "''"] {
+        let config = discovering(&format!("{{namespaces: [{namespace}]}}"));
+        assert_has(template(&[ROLE, &config]).exits(1), "can't make a role in");
+    }
 }
