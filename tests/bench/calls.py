@@ -1,8 +1,8 @@
 """What one call costs: a tool called over and over, through trunkline and through nginx in turn."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import samples
@@ -12,6 +12,9 @@ from load import Load, interleave
 from plan import Plan
 from report import Row, call_row, figure_row, ratio_row
 from servers import Server, one_upstream
+
+# For results of 10 MiB. A round's end cuts off a call on each connection, whose CPU time still counts.
+FEW_CONNECTIONS = 4
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,17 @@ class Calls:
                 return {"type": "rest", "url": f"http://127.0.0.1:{upstream.port}/api", "openapi": str(file)}
 
 
+def ten_mib_result(name: str, plan: Plan) -> list[Row]:
+    with Calls(None, tool="large").loads(replace(plan, times=10), FEW_CONNECTIONS) as (ours, plain, _):
+        rounds, baseline = interleave(with_long_rounds(plan), ours, plain)
+    return [call_row(name, rounds, baseline, plan.target(1.5))]
+
+
+def with_long_rounds(plan: Plan) -> Plan:
+    """For calls so slow that a short round would have too few of them."""
+    return plan if plan.smoke else replace(plan, seconds=max(plan.seconds, 4))
+
+
 def round_trip(name: str, plan: Plan) -> list[Row]:
     with Calls(None).loads(plan, connections=1) as (ours, plain, _):
         rounds, baseline = interleave(plan, ours, plain)
@@ -76,11 +90,13 @@ def round_trip(name: str, plan: Plan) -> list[Row]:
     ]
 
 
-def guarded(name: str, plan: Plan, condition: str) -> list[Row]:
+def guarded(
+    name: str, plan: Plan, rules: Callable[[int, str], list[Json]], has_target: bool = True
+) -> list[Row]:
     """With 50 policy rules, a rate limit that is never reached, and the audit file."""
     settings = {
-        "policy": samples.rules(plan.sized(50), "small", condition),
-        "rate_limits": [{"tools": "*", "limit": 100_000_000, "window": "1m"}],
+        "policy": rules(plan.sized(50), "small"),
+        "rate_limits": samples.UNREACHED_RATE_LIMITS,
         "audit": {"path": "audit.jsonl"},
     }
     with (
@@ -95,11 +111,10 @@ def guarded(name: str, plan: Plan, condition: str) -> list[Row]:
         rounds, bare_rounds, baseline = interleave(plan, ours, bare, plain)
         # A dropped line would be CPU time saved.
         dropped = gateway.metric("trunkline_audit_dropped_total")
+    most, most_added = (plan.target(1.8), plan.target(1.3)) if has_target else (None, None)
     return [
-        call_row(name, rounds, baseline, plan.target(2.0)),
-        ratio_row(
-            f"{name}, CPU a call", rounds, bare_rounds, "with none of them", "cpu_us", plan.target(1.3)
-        ),
+        call_row(name, rounds, baseline, most),
+        ratio_row(f"{name}, CPU a call", rounds, bare_rounds, "with none of them", "cpu_us", most_added),
         figure_row(f"{name}, audit lines dropped", [dropped], "lines", plan.target(0)),
     ]
 

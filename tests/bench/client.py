@@ -24,6 +24,10 @@ PATIENCE_SECONDS = 120
 IDLE_SECONDS = 2
 
 
+class NoAnswer(BenchError):
+    """The connection failed. The cause says how."""
+
+
 def compact(value: object) -> bytes:
     return json.dumps(value, separators=(",", ":")).encode()
 
@@ -61,6 +65,9 @@ class Client:
             hello = {"protocolVersion": REVISIONS[era], "capabilities": {}, "clientInfo": CLIENT_INFO}
             self.request("initialize", hello)
             self._post(self.headers, {"jsonrpc": "2.0", "method": "notifications/initialized"})
+
+    def close(self) -> None:
+        self._connection.close()
 
     def call(self, tool: str) -> str:
         """The text that the tool answers with."""
@@ -111,7 +118,7 @@ class Client:
             response = self._connection.getresponse()
             body = response.read()
         except (OSError, HTTPException) as error:
-            raise BenchError(f"{message['method']} got no answer: {error!r}") from error
+            raise NoAnswer(f"{message['method']} got no answer: {error!r}") from error
         self._last_used = time.monotonic()
         if response.status not in (200, 202):
             raise BenchError(f"{message['method']} got HTTP {response.status}: {body[:300]!r}")

@@ -40,7 +40,7 @@ def issued(name: str, plan: Plan) -> list[Row]:
                 warm_load(plan, jwt_gateway, jwts, direct),
                 warm_load(plan, gateway, keys, direct),
             )
-    _require_every_user(plan, count, token_rounds, jwt_rounds, key_rounds)
+    require_every_user(plan, count, token_rounds, jwt_rounds, key_rounds)
     most = plan.target(1.05)
     return [
         ratio_row(f"{name}, CPU a call with a token", token_rounds, jwt_rounds, "with a JWT", "cpu_us", most),
@@ -71,7 +71,7 @@ def stored(name: str, plan: Plan) -> list[Row]:
                 warm_load(plan, gateway, tokens, direct),
                 warm_load(plan, fixed_gateway, fixed_tokens, direct),
             )
-    _require_every_user(plan, count, rounds, fixed_rounds)
+    require_every_user(plan, count, rounds, fixed_rounds)
     fixed = "with a fixed header"
     return [
         ratio_row(f"{name}, CPU a call", rounds, fixed_rounds, fixed, "cpu_us", plan.target(1.1)),
@@ -121,7 +121,7 @@ def _sign_in_and_connect(
     return [token for token, _ in pairs], [token for _, token in pairs]
 
 
-def _require_every_user(plan: Plan, count: int, *rounds_of_loads: Sequence[Round]) -> None:
+def require_every_user(plan: Plan, count: int, *rounds_of_loads: Sequence[Round]) -> None:
     """Each round starts again with the first user, so a short one would leave some out."""
     answered = min(median(each.answered for each in rounds) for rounds in rounds_of_loads)
     if answered < count and not plan.smoke:

@@ -4,9 +4,10 @@ import os
 import shutil
 import sqlite3
 import subprocess
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from secrets import token_hex
 from tempfile import TemporaryDirectory
@@ -15,6 +16,7 @@ from typing import Literal, Protocol
 import servers
 from client import PATIENCE_SECONDS, Json
 from plan import BenchError, Skipped
+from servers import Server
 
 DatabaseKind = Literal["sqlite", "postgres"]
 KINDS: tuple[DatabaseKind, ...] = ("sqlite", "postgres")
@@ -78,13 +80,15 @@ def empty(kind: DatabaseKind) -> Iterator[Database]:
         if kind == "sqlite":
             yield Sqlite(Path(folder))
         else:
-            with _postgres(Path(folder)) as database:
+            database, start = new_postgres(Path(folder))
+            with start():
                 yield database
+                # So that it has little left to write when it is told to stop.
+                database.run("CHECKPOINT")
 
 
-@contextmanager
-def _postgres(folder: Path) -> Iterator[Postgres]:
-    """Its settings are the defaults, so every commit waits for the disk."""
+def new_postgres(folder: Path) -> tuple[Postgres, Callable[[], AbstractContextManager[Server]]]:
+    """A database, and what runs its server. With the default settings, every commit waits for the disk."""
     initdb = shutil.which("initdb")
     if initdb is None:
         raise Skipped("PostgreSQL's initdb is not on PATH")
@@ -118,8 +122,5 @@ def _postgres(folder: Path) -> Iterator[Postgres]:
 
     command = [str(programs / "postgres"), "-D", str(folder / "data"), "-p", str(port)]
     command += ["-c", "listen_addresses=127.0.0.1", "-c", "unix_socket_directories="]
-    with servers.running(command, once_ready, {}, user):
-        database = Postgres(programs, f"postgres://bench:{password}@127.0.0.1:{port}/postgres")
-        yield database
-        # So that it has little left to write when it is told to stop.
-        database.run("CHECKPOINT")
+    database = Postgres(programs, f"postgres://bench:{password}@127.0.0.1:{port}/postgres")
+    return database, partial(servers.running, command, once_ready, {}, user)

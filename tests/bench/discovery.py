@@ -18,7 +18,14 @@ MODEL = "Xenova/all-MiniLM-L6-v2"
 
 
 def list_cost(name: str, plan: Plan) -> list[Row]:
-    """1,000 tools, of which 50 rules let the caller see nine in ten."""
+    with listing(plan) as (gateway, list_tools):
+        times = cpu_ms(plan, gateway, [list_tools] * (5 if plan.smoke else 200))
+    return [figure_row(f"{name}, CPU", times, "ms", plan.target(1))]
+
+
+@contextmanager
+def listing(plan: Plan) -> Iterator[tuple[Server, Callable[[], None]]]:
+    """A gateway with 1,000 tools, of which 50 rules let the caller see nine in ten, and what lists them."""
     tools = samples.tools(plan.sized(1000, smoke=100))
     policy = [*samples.rules(50, selected="tool*"), {"deny": "tool*0", "when": "'staff' in caller.groups"}]
     with (
@@ -33,8 +40,7 @@ def list_cost(name: str, plan: Plan) -> list[Row]:
             if shown != len(tools) * 9 // 10:
                 raise BenchError(f"{shown} of {len(tools)} tools were listed")
 
-        times = _cpu_ms(plan, gateway, [list_tools] * (5 if plan.smoke else 200))
-    return [figure_row(f"{name}, CPU", times, "ms", plan.target(1))]
+        yield gateway, list_tools
 
 
 def search_cost(name: str, plan: Plan) -> list[Row]:
@@ -50,7 +56,7 @@ def search_cost(name: str, plan: Plan) -> list[Row]:
         client = Client(gateway.port, "modern")
         if client.search(wanted := f"up{upstreams - 1}__{tools[0]['name']}")[:1] != [wanted]:
             raise BenchError(f"{wanted} was not found by its name")
-        times = _cpu_ms(plan, gateway, [partial(client.search, query) for query, _ in _real_queries(plan)])
+        times = cpu_ms(plan, gateway, [partial(client.search, query) for query, _ in _real_queries(plan)])
         size = gateway.resident_mib()
     return [
         figure_row(f"{name}, CPU", times, "ms", plan.target(1)),
@@ -81,7 +87,7 @@ def hits_with_meaning(name: str, plan: Plan) -> list[Row]:
     return [hit_row(f"trunkline, {name}", first, in_five, plan.target(74), plan.target(92.5))]
 
 
-def _cpu_ms(plan: Plan, gateway: Server, requests: Sequence[Callable[[], object]]) -> list[float]:
+def cpu_ms(plan: Plan, gateway: Server, requests: Sequence[Callable[[], object]]) -> list[float]:
     """For each round, the CPU time of one request."""
     requests[0]()
     gateway.wait_until_idle()

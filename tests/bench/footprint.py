@@ -6,6 +6,7 @@ import resource
 import socket
 import time
 from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -32,7 +33,7 @@ def start_up(name: str, plan: Plan) -> list[Row]:
                 sizes.append(gateway.resident_mib())
     return [
         figure_row(f"{name}, to the first answered call", times, "ms", plan.target(100)),
-        figure_row(f"{name}, memory when idle", sizes, "MiB", plan.target(25)),
+        figure_row(f"{name}, memory when idle", sizes, "MiB", plan.target(22)),
     ]
 
 
@@ -51,13 +52,18 @@ def idle_streams(name: str, plan: Plan) -> list[Row]:
         ExitStack() as streams,
     ):
         Client(gateway.port, "modern").call("small")
+        gateway.wait_until_idle()
+        size_before = gateway.resident_mib()
         for number in range(count):
             _listen(streams.enter_context(socket.socket()), gateway.port, number)
         gateway.wait_until_idle()
         size = gateway.resident_mib()
         if f"\ntrunkline_streams {count}\n" not in gateway.get(gateway.second_port, "/metrics"):
             raise BenchError(f"not all of the {count} streams stayed open")
-    return [figure_row(f"{name}, memory", [size], "MiB", plan.target(250))]
+    return [
+        figure_row(f"{name}, memory", [size], "MiB", None),
+        figure_row(f"{name}, memory a stream", [(size - size_before) * 1024 / count], "KiB", plan.target(16)),
+    ]
 
 
 def _listen(stream: socket.socket, port: int, number: int) -> None:
@@ -76,25 +82,40 @@ def _listen(stream: socket.socket, port: int, number: int) -> None:
 
 def large_openapi(name: str, plan: Plan) -> list[Row]:
     """From starting the process to having every operation listed, for the largest YAML and JSON files."""
-    files = ["petstore.yaml"] if plan.smoke else ["stripe.yaml.gz", "kubernetes.json.gz"]
-    manifest = {entry["file"]: entry for entry in json.loads(shared("openapi/manifest.json").read_text())}
     rows = []
-    for file in files:
-        content = shared(f"openapi/{file}").read_bytes()
-        times, peaks = [], []
-        with TemporaryDirectory() as folder, servers.upstream(plan) as upstream:
-            path = Path(folder, file.removesuffix(".gz"))
-            path.write_bytes(gzip.decompress(content) if file.endswith(".gz") else content)
-            # The addresses in the file are real services.
-            entry = {"type": "rest", "url": f"http://127.0.0.1:{upstream.port}", "openapi": str(path)}
-            settings = {"upstreams": {f"api{number}": entry for number in range(plan.sized(1))}}
-            for _ in range(plan.rounds):
-                started = time.perf_counter()
-                with servers.trunkline(plan, settings) as gateway:
-                    servers.wait_for_tools(gateway, plan.sized(manifest[file]["operations"]))
-                    times.append((time.perf_counter() - started) * 1000)
-                    gateway.wait_until_idle()
-                    peaks.append(gateway.peak_mib())
-        rows.append(figure_row(f"{name}, {path.name}, to load", times, "ms", plan.target(2000)))
-        rows.append(figure_row(f"{name}, {path.name}, peak memory", peaks, "MiB", plan.target(200)))
+    for file in large_openapi_files(plan):
+        loads = [load_openapi(plan, file) for _ in range(plan.rounds)]
+        label = f"{name}, {file.removesuffix('.gz')}"
+        rows += [
+            figure_row(f"{label}, to load", [each.elapsed_ms for each in loads], "ms", plan.target(2000)),
+            figure_row(f"{label}, peak memory", [each.peak_mib for each in loads], "MiB", plan.target(200)),
+        ]
     return rows
+
+
+def large_openapi_files(plan: Plan) -> list[str]:
+    return ["petstore.yaml"] if plan.smoke else ["stripe.yaml.gz", "kubernetes.json.gz"]
+
+
+@dataclass(frozen=True)
+class OpenapiLoad:
+    elapsed_ms: float
+    cpu_ms: float
+    peak_mib: float
+
+
+def load_openapi(plan: Plan, file: str) -> OpenapiLoad:
+    manifest = {entry["file"]: entry for entry in json.loads(shared("openapi/manifest.json").read_text())}
+    content = shared(f"openapi/{file}").read_bytes()
+    with TemporaryDirectory() as folder, servers.upstream(plan) as upstream:
+        path = Path(folder, file.removesuffix(".gz"))
+        path.write_bytes(gzip.decompress(content) if file.endswith(".gz") else content)
+        # The addresses in the file are real services.
+        entry = {"type": "rest", "url": f"http://127.0.0.1:{upstream.port}", "openapi": str(path)}
+        settings = {"upstreams": {f"api{number}": entry for number in range(plan.sized(1))}}
+        started = time.perf_counter()
+        with servers.trunkline(plan, settings) as gateway:
+            servers.wait_for_tools(gateway, plan.sized(manifest[file]["operations"]))
+            elapsed_ms = (time.perf_counter() - started) * 1000
+            gateway.wait_until_idle()
+            return OpenapiLoad(elapsed_ms, gateway.cpu_seconds() * 1000, gateway.peak_mib())

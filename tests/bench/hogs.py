@@ -108,9 +108,7 @@ def _large_jobs(plan: Plan, stack: ExitStack) -> Scene:
 
 @hog("10 jobs of 30 MiB, with Redis")
 def _large_jobs_with_redis(plan: Plan, stack: ExitStack) -> Scene:
-    port, once_open = servers.free_port()
-    command = ["valkey-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
-    stack.enter_context(servers.running(command, once_open, {}))
+    port = stack.enter_context(servers.valkey(servers.free_port()[0])).port
     cluster = {"secret": "a secret that is long enough for a benchmark", "redis": f"redis://127.0.0.1:{port}"}
     return hog_upstream(stack) | {"cluster": cluster}, jobs(plan.sized(10, smoke=1), 1 if plan.smoke else 30)
 

@@ -39,6 +39,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--rounds", type=int, default=5, help="rounds a case (default: 5)")
     add("--seconds", type=int, default=2, help="length of a round (default: 2)")
     add("--fault-seconds", type=int, default=30, help="length of each load of the fault suite (default: 30)")
+    add("--soak-minutes", type=float, default=30, help="length of the soak case (default: 30)")
     add(
         "--log-calls",
         type=int,
@@ -54,6 +55,8 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     if min(arguments.rounds, arguments.seconds, arguments.fault_seconds) < 1:
         parser.error("--rounds, --seconds and --fault-seconds must be at least 1")
+    if arguments.soak_minutes <= 0:
+        parser.error("--soak-minutes must be more than 0")
     if arguments.log_calls is None:
         arguments.log_calls = LEAST_LOG_CALLS if arguments.smoke else TARGET_LOG_CALLS
     if arguments.log_calls < LEAST_LOG_CALLS:
@@ -88,6 +91,7 @@ def main() -> int:
         rounds=1 if arguments.smoke else arguments.rounds,
         seconds=1 if arguments.smoke else arguments.seconds,
         fault_seconds=arguments.fault_seconds,
+        soak_seconds=1 if arguments.smoke else round(arguments.soak_minutes * 60),
         log_calls=arguments.log_calls,
         smoke=arguments.smoke,
     )

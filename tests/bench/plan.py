@@ -29,6 +29,7 @@ class Plan:
     rounds: int
     seconds: int
     fault_seconds: int
+    soak_seconds: int
     log_calls: int
     smoke: bool
     times: int = 1

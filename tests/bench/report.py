@@ -70,6 +70,21 @@ def least_row(name: str, value: float, unit: str, least: float | None) -> Row:
     return Row(FIGURE_HEADINGS, (name, f"{value:,.0f} {unit}", target))
 
 
+def growth_row(name: str, turns: Sequence[Sequence[float]], unit: str, most: float | None) -> Row:
+    """Each turn has the cost at the usual size, and at ten times that."""
+    ratio = median(large / usual for usual, large in turns)
+    costs = (
+        f"{median(each):,.{1 if median(each) >= 10 else 3}f} {unit}" for each in zip(*turns, strict=True)
+    )
+    cells = (name, *costs, f"{ratio:.3g} times", _at_most(ratio, most, "times"))
+    return Row(("case", "usual size", "ten times the size", "growth", "target"), cells)
+
+
+def hostile_row(name: str, text: str, megabytes_a_second: float, growth: float, most: float | None) -> Row:
+    cells = (text, f"{megabytes_a_second:,.1f}", f"{growth:.3g} times", _at_most(growth, most, "times"))
+    return Row((name, "MB/s", "time for 8 times the text", "target"), cells)
+
+
 def page_row(name: str, viewer: str, page: str, times_ms: Sequence[float], most: float | None) -> Row:
     """The target is for the slowest load."""
     middle, slowest = f"{median(times_ms):,.1f} ms", f"{max(times_ms):,.1f} ms"

@@ -2,6 +2,9 @@
 
 from client import Json
 
+CEL_CONDITION = "args.query in [{}]"
+UNREACHED_RATE_LIMITS = [{"tools": "*", "limit": 100_000_000, "window": "1m"}]
+
 OPENAPI: Json = {
     "openapi": "3.1.0",
     "info": {"title": "bench", "version": "1"},
@@ -46,3 +49,9 @@ def rules(count: int, selected: str, condition: str = "args.query == {}") -> lis
         return {"allow": glob, "when": f"'{group}' in caller.groups"}
 
     return [rule(number) for number in range(count)]
+
+
+def rules_on_arguments(count: int, selected: str) -> list[Json]:
+    """The worst case: all judge the arguments of each call to `selected`. One more lets our callers in."""
+    conditions = (CEL_CONDITION.format(f"'forbidden {number}'") for number in range(count))
+    return [*({"deny": selected, "when_args": each} for each in conditions), {"allow": selected}]

@@ -5,6 +5,7 @@ import os
 import re
 import socket
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -147,12 +148,16 @@ def free_port() -> tuple[int, FindPorts]:
     """For a server that can't listen on port 0."""
     with socket.create_server(("127.0.0.1", 0)) as placeholder:
         port: int = placeholder.getsockname()[1]
+    return port, _once_open(port)
 
-    def once_open(_output: str) -> list[int] | None:
-        with socket.socket() as probe:
-            return [port] if probe.connect_ex(("127.0.0.1", port)) == 0 else None
 
-    return port, once_open
+def is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def _once_open(port: int) -> FindPorts:
+    return lambda _output: [port] if is_listening(port) else None
 
 
 @contextmanager
@@ -161,6 +166,21 @@ def upstream(plan: Plan, era: Era = "modern", tools: list[Json] | None = None) -
     command += ["--large-bytes", str(plan.sized(2**20, smoke=2**16))]
     command += ["--tools", "tools.json"] if tools else []
     with running(command, printed_ports, {"tools.json": compact(tools)}) as server:
+        yield server
+
+
+@contextmanager
+def mock(folder: Path, port: int = 0) -> Iterator[Server]:
+    """The upstream in mock_server.py."""
+    command = [sys.executable, str(Path(__file__).with_name("mock_server.py")), str(folder), str(port)]
+    with running(command, printed_ports, {}) as server:
+        yield server
+
+
+@contextmanager
+def valkey(port: int) -> Iterator[Server]:
+    command = ["valkey-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
+    with running(command, _once_open(port), {}) as server:
         yield server
 
 
@@ -178,7 +198,7 @@ def nginx(upstream: Server, tls: bool = False) -> Iterator[Server]:
 
 
 @contextmanager
-def trunkline(plan: Plan, settings: Json, workers: int | None = 1) -> Iterator[Server]:
+def trunkline(plan: Plan, settings: Json, workers: int | None = 1, port: int = 0) -> Iterator[Server]:
     def logged_ports(output: str) -> list[int] | None:
         entries = (json.loads(line) for line in output.split("\n")[:-1] if '"listening"' in line)
         ports = {entry["listener"]: int(entry["url"].rpartition(":")[2]) for entry in entries}
@@ -186,7 +206,7 @@ def trunkline(plan: Plan, settings: Json, workers: int | None = 1) -> Iterator[S
 
     config = {"state_dir": "state", "auth": {"jwt": [ISSUER]}, **settings}
     command = [str(plan.gateway), "serve", "-c", "trunkline.json"]
-    command += ["--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0"]
+    command += ["--listen", f"127.0.0.1:{port}", "--admin-listen", "127.0.0.1:0"]
     command += ["--workers", str(workers)] if workers else []
     with running(command, logged_ports, {"trunkline.json": json.dumps(config, indent=1).encode()}) as server:
         yield server
