@@ -171,8 +171,14 @@ fn missing_paths<'a>(
 /// is often checked elsewhere than it runs.
 pub fn check(upstream: &UpstreamConfig) -> Result<Vec<String>, ConfigError> {
     let Some(sandbox) = upstream.sandbox() else { return Ok(Vec::new()) };
-    let restrictions = restrictions(upstream, sandbox, &Scope::default())
-        .map_err(|why| upstream.error(format!("sandbox: {why}")))?;
+    let refusal = |why| upstream.error(format!("sandbox: {why}"));
+    let restrictions = restrictions(upstream, sandbox, &Scope::default()).map_err(refusal)?;
+    // A template that starts inside `state_dir` would be refused to every caller, one at a time.
+    let templates = sandbox.paths().filter(|template| template.used_variables() != 0);
+    let of_any_caller: Vec<_> = templates
+        .filter_map(|it| Some(upstream.resolve(&format!("{}…", it.fixed_texts().first()?))))
+        .collect();
+    refuse_protected(sandbox, &of_any_caller, false, "").map_err(refusal)?;
     let missing =
         missing_paths(upstream, sandbox).map(|path| format!("{} does not exist here", path.display()));
     let reasons = launcher::check_kernel(&restrictions).err().into_iter().chain(missing);

@@ -25,19 +25,27 @@ pub fn paths_of(upstream: &UpstreamConfig, command: &ChildCommand, writable: &[P
         .unwrap_or_default();
     let mut finder = InstallFinder { search_path, writable, found: Vec::new() };
     finder.add_program(&command.program, 0);
-
-    let name = command.program.file_name().unwrap_or_default().to_string_lossy();
-    let is_interpreter =
-        INTERPRETERS.contains(&name.trim_end_matches(|it: char| it.is_ascii_digit() || it == '.'));
-    let script = upstream.args.iter().find(|argument| !argument.starts_with('-') && *argument != "run");
-    if let Some(script) =
-        script.map(|script| command.cwd.join(script)).filter(|it| is_interpreter && it.is_file())
-    {
+    if let Some(script) = script_of(upstream, command) {
         finder.add_file(&script);
     }
     finder.found.sort();
     finder.found.dedup();
     finder.found
+}
+
+/// The file that the command runs, if the command is an interpreter.
+pub fn script_of(upstream: &UpstreamConfig, command: &ChildCommand) -> Option<PathBuf> {
+    let name = command.program.file_name()?.to_string_lossy();
+    if !INTERPRETERS.contains(&name.trim_end_matches(|it: char| it.is_ascii_digit() || it == '.')) {
+        return None;
+    }
+    let script = upstream.args.iter().find(|argument| !argument.starts_with('-') && *argument != "run")?;
+    Some(command.cwd.join(script)).filter(|script| script.is_file())
+}
+
+/// The outermost `node_modules` that holds `path`.
+pub fn packages_around(path: &Path) -> Option<&Path> {
+    path.ancestors().filter(|folder| folder.ends_with("node_modules")).last()
 }
 
 struct InstallFinder<'a> {
@@ -71,15 +79,13 @@ impl InstallFinder<'_> {
             return false;
         }
         for path in [path.to_owned(), real_path(path)] {
-            let is_named = |folder: &Path, name: &str| folder.file_name().is_some_and(|own| own == name);
-            let packages = path.ancestors().filter(|folder| is_named(folder, "node_modules")).last();
-            match (packages, path.parent().zip(path.ancestors().nth(2))) {
+            match (packages_around(&path), path.parent().zip(path.ancestors().nth(2))) {
                 (Some(packages), _) => self.found.push(packages.into()),
-                (_, Some((bin, root))) if is_named(bin, "bin") => {
+                (_, Some((bin, root))) if bin.ends_with("bin") => {
                     self.found.extend(BESIDE_BIN.iter().map(|name| root.join(name)).filter(|it| it.exists()));
                 }
                 // A version manager, such as pyenv, picks one of the installs in its own folder.
-                (_, Some((shims, root))) if is_named(shims, "shims") => self.found.push(root.into()),
+                (_, Some((shims, root))) if shims.ends_with("shims") => self.found.push(root.into()),
                 _ => {}
             }
             self.found.push(path);

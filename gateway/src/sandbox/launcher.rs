@@ -1,6 +1,7 @@
 //! The launcher: this program, started as `trunkline sandbox-launcher RESTRICTIONS PROGRAM ARGS...`.
 
 use std::ffi::OsString;
+use std::io::ErrorKind;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
 
@@ -8,13 +9,20 @@ use super::restrictions::Restrictions;
 
 /// The argument that makes this program run as the launcher.
 pub const COMMAND: &str = "sandbox-launcher";
+/// How the launcher starts to say that there is no such program.
+pub const NOT_FOUND: &str = "command not found: `";
 /// What a shell exits with when it can't run a program.
 const CANNOT_RUN: u8 = 126;
 
 #[cfg(target_os = "linux")]
-pub use super::linux::check_kernel;
-#[cfg(target_os = "linux")]
 use super::linux::restrict;
+#[cfg(target_os = "linux")]
+pub use super::linux::{check_kernel, limits_udp};
+
+#[cfg(not(target_os = "linux"))]
+pub fn limits_udp() -> bool {
+    false
+}
 
 #[cfg(not(target_os = "linux"))]
 pub fn check_kernel(_: &Restrictions) -> Result<(), String> {
@@ -34,10 +42,11 @@ pub fn run(mut arguments: impl Iterator<Item = OsString>) -> ExitCode {
         eprintln!("{COMMAND} is for the gateway's own use");
         return ExitCode::from(CANNOT_RUN);
     };
-    match restrict(&restrictions) {
-        Ok(()) => {
-            eprintln!("{} can't be run: {}", program.display(), Command::new(&program).args(arguments).exec())
+    match restrict(&restrictions).map(|()| Command::new(&program).args(arguments).exec()) {
+        Ok(error) if error.kind() == ErrorKind::NotFound => {
+            eprintln!("{NOT_FOUND}{}`; install it, or give its full path in `command`", program.display());
         }
+        Ok(error) => eprintln!("`{}` can't be run: {error}", program.display()),
         Err(error) => eprintln!("the sandbox can't be set up: {error}"),
     }
     ExitCode::from(CANNOT_RUN)

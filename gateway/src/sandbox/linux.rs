@@ -22,6 +22,11 @@ fn can_handle(add: impl FnOnce(Ruleset) -> Result<Ruleset, landlock::RulesetErro
     add(Ruleset::default().set_compatibility(CompatLevel::HardRequirement)).is_ok()
 }
 
+/// Whether this kernel can keep UDP to the port of DNS.
+pub fn limits_udp() -> bool {
+    can_handle(|rules| rules.handle_access(AccessNet::from_all(ABI_FOR_UDP)))
+}
+
 /// Says why this kernel can't enforce the restrictions, if it can't.
 pub fn check_kernel(restrictions: &Restrictions) -> Result<(), String> {
     if !can_handle(|rules| rules.handle_access(AccessFs::from_all(ABI_FOR_FILES))) {
@@ -55,7 +60,7 @@ pub fn restrict(restrictions: &Restrictions) -> Result<(), Box<dyn Error>> {
         .add_rules(path_beneath_rules(&restrictions.write, write_access))?;
 
     let ports = restrictions.ports.as_deref().unwrap_or_default();
-    let limits_udp = can_handle(|rules| rules.handle_access(AccessNet::from_all(ABI_FOR_UDP)));
+    let limits_udp = limits_udp();
     if !ports.is_empty() {
         for port in ports.iter().chain([&DNS_PORT]) {
             rules = rules.add_rule(NetPort::new(*port, AccessNet::ConnectTcp))?;

@@ -57,11 +57,16 @@ impl ConfinedChild {
     /// Variables that keep programs away from files which they would be refused, and then fail on. `env` overrules them.
     pub fn variables(&self) -> impl Iterator<Item = (&str, &OsStr)> {
         let folder = self.temporary.path().as_os_str();
-        let has_listed_ports = self.restrictions.ports.as_ref().is_some_and(|ports| !ports.is_empty());
-        // Most kernels can't keep UDP to one port, so the resolver is told to use TCP.
-        let resolver = has_listed_ports.then(|| ("RES_OPTIONS", "use-vc".as_ref()));
+        let network: &[_] = match self.restrictions.ports.as_deref() {
+            // `npx` and `uvx` would keep trying, in silence, for longer than `check --connect` waits.
+            Some([]) => &[("npm_config_fetch_retries", "0"), ("UV_HTTP_RETRIES", "0")],
+            // Where UDP can't be kept to one port the child gets none. Elsewhere it stays, as some resolvers have no TCP.
+            Some(_) if !launcher::limits_udp() => &[("RES_OPTIONS", "use-vc")],
+            _ => &[],
+        };
+        let network = network.iter().map(|(name, value)| (*name, OsStr::new(*value)));
         [("HOME", folder), ("TMPDIR", folder), ("GIT_CONFIG_NOSYSTEM", "1".as_ref())]
             .into_iter()
-            .chain(resolver)
+            .chain(network)
     }
 }

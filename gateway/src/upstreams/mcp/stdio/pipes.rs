@@ -1,6 +1,5 @@
 //! The three tasks that serve a child's standard input, output and error.
 
-use crate::sandbox::diagnosis::Diagnosis;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
@@ -13,6 +12,7 @@ use tokio::sync::mpsc;
 use crate::call::Failure;
 use crate::memory;
 use crate::net::yielding::Pacer;
+use crate::sandbox::diagnosis::Diagnosis;
 use crate::telemetry::excerpt;
 use crate::telemetry::secrets::MASK;
 use crate::upstreams::mcp::connection::{Connection, QueuedMessage};
@@ -104,7 +104,7 @@ impl StderrTail {
 
     /// What the child's sandbox may lack, if it has one.
     pub fn sandbox_advice(&self) -> Option<String> {
-        Some(self.diagnosis.as_ref()?.lock().advice())
+        self.diagnosis.as_ref()?.lock().advice()
     }
 
     fn push(&self, line: &[u8], max_len: usize) {

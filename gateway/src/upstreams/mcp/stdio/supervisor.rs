@@ -1,7 +1,5 @@
 //! Runs a child process as a connection, and ends each when the other ends.
 
-use crate::sandbox::ChildCommand;
-use crate::sandbox::diagnosis::Diagnosis;
 use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,6 +10,7 @@ use tokio::time::timeout;
 use super::pipes::{self, StderrTail};
 use super::processes::ChildProcess;
 use crate::call::Failure;
+use crate::sandbox::diagnosis::Diagnosis;
 use crate::upstreams::mcp::connection::Transport;
 use crate::upstreams::mcp::owned_connection::OwnedConnection;
 use crate::upstreams::mcp::owner::ConnectionOwner;
@@ -43,9 +42,10 @@ pub fn spawn(
     let connection = owned.unowned();
     shutdown::spawn_cleanup(async move {
         let upstream = connection.server.name();
-        let cwd = || ChildCommand::of(connection.server.config()).cwd;
-        let diagnosis =
-            process.confined.as_ref().map(|confined| Diagnosis::new(confined.restrictions.clone(), cwd()));
+        let diagnosis = process
+            .confined
+            .as_ref()
+            .map(|confined| Diagnosis::new(connection.server.config(), confined.restrictions.clone()));
         let stderr_tail = Arc::new(StderrTail::new(diagnosis));
         let mut logging = tokio::spawn(pipes::log_stderr(
             stderr,
