@@ -87,11 +87,20 @@ pub fn find_emails(text: &[u8], found: &mut FindingList<'_>) -> Result<(), TooMa
         )
     });
     let is_address = |address: &regex::bytes::Match<'_>| {
-        let address = address.as_bytes();
+        let (before, address) = (&text[..address.start()], address.as_bytes());
         !address.starts_with(b"git@")
+            && !ends_with_url_user(before)
             && !FILE_ENDINGS.iter().any(|ending| address.ends_with(ending.as_bytes()))
     };
     SHAPE.find_iter(text).filter(is_address).try_for_each(|address| found.add(address.range(), "email"))
+}
+
+/// Whether `text` ends like `https://user:`. The password and host that follow have the form of an address.
+fn ends_with_url_user(text: &[u8]) -> bool {
+    let Some(text) = text.strip_suffix(b":") else { return false };
+    let is_user_byte = |byte: &&u8| byte.is_ascii_alphanumeric() || b"._%+~-".contains(byte);
+    let user_len = text.iter().rev().take_while(is_user_byte).count();
+    text[..text.len() - user_len].ends_with(b"://")
 }
 
 /// Gives each match of `shape` to `check`, which says where the finding ends, if it is one. A match that fails may
