@@ -5,7 +5,11 @@ mod store;
 use crate::support::*;
 
 fn serve_from(version: &str) -> Gateway {
-    let (samples, setup) = (repo().join("tests/formats").join(version), Setup::empty());
+    with_samples(Setup::empty(), version).serve()
+}
+
+fn with_samples(setup: Setup, version: &str) -> Setup {
+    let samples = repo().join("tests/formats").join(version);
     for path in glob::glob(&format!("{}/**/*", samples.display()))
         .unwrap()
         .map(Result::unwrap)
@@ -13,7 +17,7 @@ fn serve_from(version: &str) -> Gateway {
     {
         setup.write(path.strip_prefix(&samples).unwrap().to_str().unwrap(), std::fs::read(&path).unwrap());
     }
-    setup.serve()
+    setup
 }
 
 #[test]
@@ -28,6 +32,23 @@ fn a_catalog_and_a_lock_file_of_format_1_open_whole() {
         client.request("server/discover", "{}").result()["instructions"].as_str().unwrap(),
         "Kept words.",
     );
+}
+
+#[test]
+fn a_lock_file_of_format_2_opens_whole_and_one_of_format_1_accepts_only_tools() {
+    let setup = with_samples(with_samples(Setup::empty(), "v1"), "lock-v2");
+    let shown = |setup: &Setup| {
+        let gateway = setup.serve();
+        let pairs = [
+            ("tools/list", "kept__look"),
+            ("prompts/list", "kept__greet"),
+            ("server/discover", "Kept words."),
+        ];
+        pairs.map(|(method, part)| gateway.client(MODERN).request(method, "{}").raw.contains(part))
+    };
+    assert_eq!(shown(&setup), [true; 3]);
+    setup.write("trunkline.lock", include_str!("v1/trunkline.lock"));
+    assert_eq!(shown(&setup), [true, false, false]);
 }
 
 /// The sample was sealed with the secret in its `state_dir`, and expires in 2200.

@@ -59,6 +59,7 @@ cluster: {{secret: {SECRET}, redis: 'redis://{redis_address}'}}
 policy: [{{allow: '*'}}, {{deny: a__forbidden, when_args: 'true'}}]
 rate_limits: [{{tools: a__limited, limit: 1, window: 1h}}]
 hooks: [{{url: {rest}/hook, tools: a__hooked, stages: [call]}}]
+guards: [{{detect: [hidden_text], select: [a__echo], stages: [result]}}]
 audit: {{path: audit.jsonl, team: caller.sub}}
 limits: {{max_request: 64KiB, drain: 1s}}
 endpoints: {{search: {{include: '*', discovery: search}}}}
@@ -100,6 +101,7 @@ upstreams:
         for tool in ["a__echo", "a__cached", "a__cached", "a__hooked", "dead__work"] {
             call(tool).ok();
         }
+        client.call("a__echo", json!({"hidden": "\u{202e}"})).ok();
         assert_eq!(call("a__fails").result()["isError"], true);
         call("a__rpc_error").error_code();
         call("no_such_tool").error_code();

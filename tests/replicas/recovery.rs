@@ -216,9 +216,14 @@ fn a_user_with_only_the_documented_commands_is_enough() {
     server.tool("large", |call| call.text("x".repeat(MIB)));
     let shared =
         format!("cluster: {{secret: {CLUSTER_SECRET}, redis: {redis}}}\n{}", five_an_hour("a__echo"));
-    let cluster = Cluster::start(|| Setup::new(format!("{shared}{}", config(&server))));
+    let policy = "policy: [{allow: '*'}, {deny: b__echo, when_args: \"'private' in seen\"}]\n";
+    let labelled = entry("b", &server.url, "labels: [private]");
+    let cluster = Cluster::start(|| Setup::new(format!("{shared}{policy}{}{labelled}", config(&server))));
     cluster.wait_redis("up");
     cluster.check_limit_is_shared("a__echo");
+    let [first, second] = cluster.client(MODERN, "alice");
+    first.call("b__echo", "{}").ok();
+    assert_has(second.call("b__echo", "{}").fails("denied"), "private (from b__echo)");
     let job = cluster.begin_job("a__large", "{}", "alice");
     cluster.wait_job(1, &job, "alice", "completed");
     cluster.replicas[0].signal(Signal::SIGTERM);
