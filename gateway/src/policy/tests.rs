@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{HiddenBy, Policy, RateLimit, Verdict};
+use super::{CallFacts, HiddenBy, Policy, RateLimit, Verdict};
 use crate::call::{Caller, Subject, SubjectRange};
 use crate::cluster::{Cluster, Sealer};
 use crate::config::{Config, Secret};
