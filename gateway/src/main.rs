@@ -15,6 +15,7 @@ mod connections;
 mod deferred;
 mod demo;
 mod detect;
+mod discovery;
 mod doors;
 mod expr;
 mod gateway;

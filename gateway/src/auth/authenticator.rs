@@ -49,9 +49,7 @@ impl Authenticator {
         let auth = auth.unwrap_or(&empty);
         let mut api_keys = HashMap::new();
         for key in &auth.api_keys {
-            let digest = key.key.as_ref().map(|key| hex(&sha256(key.expose().trim().as_bytes())));
-            let digest = digest.or_else(|| key.sha256.clone()).unwrap_or_default().to_lowercase();
-            if api_keys.insert(digest, Arc::new(api_key_caller(key, &auth.scope_implies))).is_some() {
+            if api_keys.insert(key.digest(), Arc::new(api_key_caller(key, &auth.scope_implies))).is_some() {
                 return Err(ConfigError::new(format!("the key of `{}` is listed twice", key.sub))
                     .under("api_keys")
                     .under("auth"));

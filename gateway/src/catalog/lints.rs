@@ -75,7 +75,7 @@ pub fn name_starts(upstream: &UpstreamConfig, kind: ListKind) -> impl Iterator<I
     names::common_starts(kind, upstream.prefix(), upstream.max_name()).into_iter().chain([as_written])
 }
 
-/// Warns of the globs of tools or of prompts that match none of `names`, which must be every name of every entry of
+/// Warns of the globs of tools or of prompts, and the names under `uses`, that match none of `names`, which must be every name of every entry of
 /// that kind, apart from those that start with one of `unknown_starts`. An exception with a wildcard gets no warning,
 /// since it may well be meant for entries yet to come.
 pub fn in_selections(
@@ -101,6 +101,11 @@ pub fn in_selections(
     selections.extend(settings.guards.iter().map(|guard| ("guards", &guard.select, None)));
 
     let mut warnings = IndexSet::new();
+    if kind == ListKind::Tools {
+        let may_exist =
+            |name: &str| names.contains(&name) || unknown_starts.iter().any(|start| name.starts_with(start));
+        warnings.extend(unknown_uses(settings, may_exist));
+    }
     for (key, selection, tools) in selections {
         let (noun, globs) = match (kind, selection) {
             (ListKind::Tools, None) => ("tool", tools),
@@ -128,4 +133,21 @@ pub fn in_selections(
         }
     }
     warnings.into_iter().collect()
+}
+
+/// A warning for each name under `uses` that `may_exist` rules out.
+fn unknown_uses(config: &Settings, may_exist: impl Fn(&str) -> bool) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for upstream in config.script_upstreams() {
+        for script in upstream.tools.names() {
+            let settings = upstream.tools.for_tool(script);
+            warnings.extend(settings.uses.iter().filter(|name| !may_exist(name)).map(|name| {
+                format!(
+                    "the script `{script}` of upstream `{}` uses `{name}`, which no upstream lists",
+                    upstream.name
+                )
+            }));
+        }
+    }
+    warnings
 }

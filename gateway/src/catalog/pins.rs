@@ -21,7 +21,7 @@ const VERSION: u64 = 2;
 const INSTRUCTIONS: &str = "instructions";
 
 /// The lock file's content.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Pins {
     version: u64,
     upstreams: BTreeMap<String, UpstreamPins>,

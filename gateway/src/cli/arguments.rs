@@ -1,5 +1,7 @@
 //! The commands and their flags. Doc comments here are the help text.
 
+use crate::discovery;
+use http::{HeaderMap, HeaderName, HeaderValue};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -44,6 +46,21 @@ impl Arguments {
         secrets::add(&config.secrets);
         Ok(config)
     }
+
+    /// As `load`, with the Services and addresses that can be found just now.
+    pub async fn load_with_discovery(&self) -> Result<Config, CliError> {
+        let (config, reports) = discovery::discover(self.load()?).await;
+        for report in reports {
+            if let Err(error) = report.outcome {
+                tracing::warn!(
+                    source = report.source,
+                    error,
+                    "discovery fails, so its upstreams may be missing"
+                );
+            }
+        }
+        Ok(config)
+    }
 }
 
 fn examples(lines: &[&str]) -> String {
@@ -59,12 +76,8 @@ pub enum Command {
     #[command(after_help = examples(&["demo", "demo --listen 127.0.0.1:0 --admin-listen 127.0.0.1:0"]))]
     Demo(ListenerArgs),
     /// Validates the config
-    #[command(after_help = examples(&["check", "check --connect"]))]
-    Check {
-        /// Also reaches each upstream, and says what is wrong
-        #[arg(long)]
-        connect: bool,
-    },
+    #[command(after_help = examples(&["check", "check --connect", "check --strict --no-secrets"]))]
+    Check(CheckArgs),
     /// Lists the tools, as a caller sees them
     #[command(after_help = examples(&["tools", r#"tools --claims '{"sub": "ann", "groups": ["eng"]}'"#, r#"tools --url http://127.0.0.1:8080 --token "$TOKEN" --json"#]))]
     Tools(GatewayArgs),
@@ -97,9 +110,8 @@ pub enum Command {
         /// Only compares, and fails if anything differs
         #[arg(long)]
         check: bool,
-        /// The caller to list as, on upstreams with `catalog: caller`
-        #[arg(long, value_name = "JSON", value_parser = json_object)]
-        claims: Option<Json>,
+        #[command(flatten)]
+        caller: CallerArgs,
     },
     /// Makes a token for an issuer that has a `secret`, for trying things
     #[command(after_help = examples(&["token --sub ann", r#"token --sub ann --claims '{"groups": ["eng"]}' --ttl 8h"#]))]
@@ -307,18 +319,60 @@ pub struct ServeArgs {
     pub stdio: bool,
 }
 
+#[derive(Args)]
+pub struct CheckArgs {
+    /// Also reaches each upstream, says what is wrong, and runs the config's `tests`
+    #[arg(long)]
+    pub connect: bool,
+    /// Fails on warnings too
+    #[arg(long)]
+    pub strict: bool,
+    /// Makes up the variables and secret files that are missing, as for a pull request
+    #[arg(long, conflicts_with = "connect")]
+    pub no_secrets: bool,
+    #[command(flatten)]
+    pub caller: CallerArgs,
+}
+
+/// Who a command acts as.
+#[derive(Args)]
+pub struct CallerArgs {
+    /// The caller's claims, when working from the config [default: anonymous]
+    #[arg(long, value_name = "JSON", value_parser = json_object)]
+    pub claims: Option<Json>,
+    /// The caller's token or API key. With --url, it replaces TRUNKLINE_TOKEN and those that `login` got
+    #[arg(long, conflicts_with = "claims")]
+    pub token: Option<String>,
+    /// A header that the caller sends, as for `forward_headers`; may be repeated
+    #[arg(long = "header", short = 'H', value_name = "NAME: VALUE")]
+    header_lines: Vec<String>,
+}
+
+impl CallerArgs {
+    pub fn is_given(&self) -> bool {
+        self.claims.is_some() || self.token.is_some() || !self.header_lines.is_empty()
+    }
+
+    /// The headers of `--header`. They are parsed here, since clap's own error would show a value that may be secret.
+    pub fn headers(&self) -> Result<HeaderMap, CliError> {
+        let parse = |line: &String| {
+            let (name, value) = line.split_once([':', '='])?;
+            Some((HeaderName::try_from(name.trim()).ok()?, HeaderValue::try_from(value.trim()).ok()?))
+        };
+        let invalid =
+            || CliError::Usage("write --header 'Name: value', with no line break in the value".into());
+        self.header_lines.iter().map(|line| parse(line).ok_or_else(invalid)).collect()
+    }
+}
+
 /// Whether a command works from the config or against a running gateway, and as whom.
 #[derive(Args)]
 pub struct GatewayArgs {
-    /// The caller's claims, when working from the config [default: anonymous]
-    #[arg(long, value_name = "JSON", value_parser = json_object, conflicts_with = "url")]
-    pub claims: Option<Json>,
     /// A running gateway to use, in place of the config
-    #[arg(long)]
+    #[arg(long, conflicts_with = "claims")]
     pub url: Option<HttpUrl>,
-    /// The token or API key for --url, in place of those that `login` got [env: TRUNKLINE_TOKEN]
-    #[arg(long, requires = "url")]
-    pub token: Option<String>,
+    #[command(flatten)]
+    pub caller: CallerArgs,
 }
 
 #[derive(Args)]
@@ -339,9 +393,8 @@ pub struct CallArgs {
 pub struct ExplainArgs {
     /// The tool's exposed name
     pub tool: String,
-    /// The caller's claims [default: anonymous]
-    #[arg(long, value_name = "JSON", value_parser = json_object)]
-    pub claims: Option<Json>,
+    #[command(flatten)]
+    pub caller: CallerArgs,
     /// The call's arguments, for rules that read them
     #[arg(long, value_name = "JSON", value_parser = json_object)]
     pub args: Option<Json>,

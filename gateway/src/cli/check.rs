@@ -6,17 +6,17 @@ use futures_util::future::join_all;
 use serde::Serialize;
 use serde_json::json;
 
-use super::arguments::Arguments;
-use super::check_connections;
+use super::arguments::{Arguments, CheckArgs};
+use super::caller::CommandCaller;
 use super::direct_upstreams::{self, DirectUpstreams};
 use super::error::{CliError, CommandResult};
 use super::output;
+use super::{check_config, check_connections, check_policy};
 use crate::call::{Failure, Fault};
 use crate::catalog::{UpstreamCatalog, lints, remarks};
-use crate::cluster::{Cluster, Sealer};
-use crate::config::{Config, UpstreamKind};
+use crate::config::UpstreamKind;
+use crate::discovery::DiscoveryReport;
 use crate::routing::{Route, Target};
-use crate::server;
 use crate::store::{self, StoreLocation};
 use crate::telemetry::secrets;
 use crate::wire::revision::ListKind;
@@ -36,20 +36,51 @@ struct TargetReport {
     catalog: Option<UpstreamCatalog>,
 }
 
-pub async fn run(arguments: &Arguments, connect: bool) -> CommandResult {
-    let upstreams =
-        validate(arguments).inspect_err(|(CliError::Failed(message) | CliError::Usage(message))| {
-            if arguments.json {
-                output::print(&json!({"ok": false, "error": secrets::mask(message)}).to_string());
-            }
-        })?;
-    let mut warnings = config_warnings(&upstreams);
+impl TargetReport {
+    /// A report on something other than an upstream, which `key` names.
+    fn plain(key: &str, target: String, examined: Result<String, String>) -> TargetReport {
+        TargetReport {
+            upstream: key.into(),
+            target,
+            ok: examined.is_ok(),
+            detail: secrets::mask(&examined.unwrap_or_else(|why| why)).into_owned(),
+            warnings: Vec::new(),
+            notes: Vec::new(),
+            catalog: None,
+        }
+    }
+}
+
+pub async fn run(arguments: &Arguments, options: &CheckArgs) -> CommandResult {
+    let connect = options.connect;
+    let (upstreams, found) = check_config::validate(arguments, options).await.inspect_err(|error| {
+        if arguments.json {
+            let errors: Vec<_> = error
+                .clone()
+                .into_all()
+                .iter()
+                .map(|it| secrets::mask(&it.to_string()).into_owned())
+                .collect();
+            output::print(&json!({"ok": false, "error": errors.first(), "errors": errors}).to_string());
+        }
+    })?;
+    let mut warnings = check_config::warnings(&upstreams);
     let count = upstreams.runtime.config.upstreams.len();
+    let has_tests = !upstreams.runtime.config.tests.is_empty();
+    let caller = if connect && options.caller.is_given() {
+        Some(CommandCaller::new(&options.caller, &upstreams.runtime.config).await?)
+    } else {
+        None
+    };
     let mut reports = if connect {
-        check_connections::open_saved_connections(&upstreams)?;
+        if caller.is_some() && upstreams.runtime.config.connects_users() {
+            upstreams.open_connections()?;
+        } else {
+            check_connections::open_saved_connections(&upstreams)?;
+        }
         let routes = upstreams.runtime.routes.iter();
         let targets = routes.flat_map(|route| route.targets.iter().map(move |target| (route, target)));
-        join_all(targets.map(|(route, target)| examine(&upstreams, route, target))).await
+        join_all(targets.map(|(route, target)| examine(&upstreams, route, target, caller.as_ref()))).await
     } else {
         Vec::new()
     };
@@ -67,11 +98,6 @@ pub async fn run(arguments: &Arguments, connect: bool) -> CommandResult {
             let unknown: Vec<_> =
                 unlisted.clone().flat_map(|upstream| lints::name_starts(upstream, kind)).collect();
             warnings.extend(lints::in_selections(&upstreams.runtime.config, kind, &names, &unknown));
-            if kind == ListKind::Tools {
-                let may_exist =
-                    |name: &str| names.contains(&name) || unknown.iter().any(|start| name.starts_with(start));
-                warnings.extend(crate::snapshot::unknown_uses(&upstreams.runtime.config, may_exist));
-            }
         }
     }
     let mut of_each_upstream: Vec<_> = reports.iter().filter(|report| report.catalog.is_some()).collect();
@@ -82,7 +108,7 @@ pub async fn run(arguments: &Arguments, connect: bool) -> CommandResult {
     ));
     // A gateway serves without its Redis, so this is only a warning.
     if connect
-        && let Some(cluster) = cluster_of(&upstreams.runtime.config)?
+        && let Some(cluster) = check_config::cluster_of(&upstreams.runtime.config)?
         && let Err(why) = cluster.try_redis().await
     {
         warnings.push(secrets::mask(&format!("cluster.redis can't be used: {why}")).into_owned());
@@ -90,10 +116,25 @@ pub async fn run(arguments: &Arguments, connect: bool) -> CommandResult {
     if connect {
         reports.extend(examine_sign_in(&upstreams).await);
     }
+    reports.extend(found.into_iter().map(discovery_report));
     upstreams.close().await;
-    let failed = reports.iter().filter(|report| !report.ok).count();
+    let tests = if connect && has_tests { check_policy::run(arguments).await? } else { Vec::new() };
+    let failed_targets = reports.iter().filter(|report| !report.ok).count();
+    let failed_tests = tests.iter().filter(|test| !test.ok).count();
+    let warning_count = warnings.len() + reports.iter().map(|report| report.warnings.len()).sum::<usize>();
+    let failures = [
+        (failed_targets > 0).then(|| format!("{failed_targets} of {} targets can't be used", reports.len())),
+        (failed_tests > 0).then(|| format!("{failed_tests} of {} tests failed", tests.len())),
+        (options.strict && warning_count > 0)
+            .then(|| format!("--strict allows no warning, and found {warning_count}")),
+    ];
+    let failures: Vec<_> = failures.into_iter().flatten().collect();
     if arguments.json {
-        output::print(&json!({"ok": failed == 0, "warnings": warnings, "upstreams": reports}).to_string());
+        let mut report = json!({"ok": failures.is_empty(), "warnings": warnings, "upstreams": reports});
+        if !tests.is_empty() {
+            report["tests"] = json!(tests);
+        }
+        output::print(&report.to_string());
     } else {
         warnings.iter().for_each(|warning| output::note(&format!("warning: {warning}")));
         output::print(&format!(
@@ -109,54 +150,34 @@ pub async fn run(arguments: &Arguments, connect: bool) -> CommandResult {
             warnings.iter().for_each(|warning| output::note(&format!("warning: {upstream}: {warning}")));
             notes.iter().for_each(|note| output::note(&format!("note: {upstream}: {note}")));
         }
+        tests.iter().for_each(check_policy::print);
+        if has_tests && !connect {
+            output::note("note: the config's `tests` run only with --connect");
+        }
     }
-    if failed == 0 {
-        Ok(())
-    } else {
-        Err(CliError::Failed(format!("{failed} of {} targets can't be used", reports.len())))
-    }
+    if failures.is_empty() { Ok(()) } else { Err(CliError::Failed(failures.join("; "))) }
 }
 
-/// Refuses all that `serve` would refuse, short of opening ports and files to write.
-fn validate(arguments: &Arguments) -> Result<DirectUpstreams, CliError> {
-    let config = arguments.load()?;
-    server::require_auth(&config, Some(config.listen()))?;
-    server::listener_tls(&config)?;
-    cluster_of(&config)?;
-    if config.store().is_some() {
-        StoreLocation::of(&config).map_err(|error| CliError::Usage(format!("store: {error}")))?;
-    }
-    Ok(DirectUpstreams::new(config)?)
+fn discovery_report(DiscoveryReport { source, outcome }: DiscoveryReport) -> TargetReport {
+    TargetReport::plain("discovery", source, outcome.map(|count| format!("{count} found")))
 }
 
-/// `None` without `cluster.redis`.
-fn cluster_of(config: &Config) -> Result<Option<Cluster>, CliError> {
-    let Some(redis) = config.cluster.redis() else { return Ok(None) };
-    let cluster =
-        Sealer::new(&config.cluster.secret).and_then(|sealer| Cluster::new(Arc::new(sealer), Some(&redis)));
-    cluster.map(Some).map_err(|message| CliError::Usage(format!("cluster.redis: {message}")))
-}
-
-fn config_warnings(DirectUpstreams { runtime }: &DirectUpstreams) -> Vec<String> {
-    let label = |(upstream, warning): (Option<&str>, &str)| {
-        let prefix = upstream.map(|name| format!("{name}: ")).unwrap_or_default();
-        secrets::mask(&format!("{prefix}{warning}")).into_owned()
-    };
-    let audit_folder = runtime.config.audit.as_ref().and_then(|audit| audit.file_path()?.parent());
-    let audit_warning = audit_folder.filter(|folder| !folder.is_dir()).map(|folder| {
-        format!("audit: the folder {} does not exist here, and `serve` needs it", folder.display())
-    });
-    runtime.warnings().map(label).chain(audit_warning).collect()
-}
-
-/// Connects to one target and fetches its lists. Where each caller has their own lists, it only probes.
-async fn examine(upstreams: &DirectUpstreams, route: &Route, target: &Target) -> TargetReport {
+/// Connects to one target and fetches its lists. Where each caller has their own lists, those are `caller`'s, and with
+/// none it only probes.
+async fn examine(
+    upstreams: &DirectUpstreams,
+    route: &Route,
+    target: &Target,
+    caller: Option<&CommandCaller>,
+) -> TargetReport {
     let config = &route.config;
     let mut warnings = Vec::from_iter(check_connections::missing_command_warning(config));
     let mut notes = Vec::new();
     let mut whole_catalog = None;
     let examining = async {
-        if config.has_catalog_by_caller() || config.connects_users() && config.kind() != UpstreamKind::Rest {
+        let needs_caller =
+            config.has_catalog_by_caller() || config.connects_users() && config.kind() != UpstreamKind::Rest;
+        if needs_caller && caller.is_none() {
             if let Some(tried) = check_connections::try_saved_connection(route, target).await {
                 return tried;
             }
@@ -170,18 +191,18 @@ async fn examine(upstreams: &DirectUpstreams, route: &Route, target: &Target) ->
             }
             .into());
         }
-        let listing = Arc::new(direct_upstreams::list(route, target, None).await?);
+        let listing = Arc::new(direct_upstreams::list(route, target, caller).await?);
         if config.kind() == UpstreamKind::Rest {
             direct_upstreams::with_timeout(route, target.upstream.probe()).await?;
         }
-        if let Some(server) = target.upstream.as_mcp() {
+        if let Some(server) = target.upstream.as_mcp().filter(|_| !needs_caller) {
             notes.extend(direct_upstreams::with_timeout(route, server.try_second_session()).await?);
         }
         let catalog = UpstreamCatalog::new(config, listing, upstreams.runtime.checks_for(config));
         let detail = summary(target, &catalog);
         warnings.clone_from(&catalog.warnings);
         notes.extend(remarks::on_upstream(&catalog));
-        whole_catalog = catalog.withheld.is_empty().then_some(catalog);
+        whole_catalog = (catalog.withheld.is_empty() && !needs_caller).then_some(catalog);
         Ok(detail)
     };
     let examined: Result<String, Failure> = output::waiting_for(&config.name, examining).await;
@@ -213,15 +234,7 @@ async fn examine(upstreams: &DirectUpstreams, route: &Route, target: &Target) ->
 /// Tries what sign-in needs: the provider, and a store that is a server.
 async fn examine_sign_in(upstreams: &DirectUpstreams) -> Vec<TargetReport> {
     let runtime = &upstreams.runtime;
-    let report = |key: &str, target: String, examined: Result<String, String>| TargetReport {
-        upstream: key.into(),
-        target,
-        ok: examined.is_ok(),
-        detail: secrets::mask(&examined.unwrap_or_else(|why| why)).into_owned(),
-        warnings: Vec::new(),
-        notes: Vec::new(),
-        catalog: None,
-    };
+    let report = TargetReport::plain;
     let config = &runtime.config;
     let mut reports = Vec::new();
     if let Some(login) = &runtime.authenticator.login {

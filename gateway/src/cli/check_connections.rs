@@ -1,9 +1,9 @@
 //! What `check --connect` says of upstreams that sign each user in.
 
-use std::sync::Arc;
+use super::caller::CommandCaller;
 
 use super::direct_upstreams::{self, DirectUpstreams};
-use crate::call::{Caller, Failure};
+use crate::call::Failure;
 use crate::config::{AuthorizationCode, Registration, UpstreamConfig, UpstreamKind};
 use crate::connections::{UserConnections, discovery, flow, registration};
 use crate::routing::{Route, Target};
@@ -46,8 +46,8 @@ pub fn open_saved_connections(upstreams: &DirectUpstreams) -> Result<(), StoreEr
 
 /// Lists an MCP server with the one user's saved connection. `None` if they have none.
 pub async fn try_saved_connection(route: &Route, target: &Target) -> Option<Result<String, Failure>> {
-    let caller = Arc::new(Caller::anonymous());
-    route.outbound.connections.as_ref()?.account(&caller).await.ok()?;
+    let caller = CommandCaller::anonymous();
+    route.outbound.connections.as_ref()?.account(&caller.caller).await.ok()?;
     let listed = direct_upstreams::list(route, target, Some(&caller)).await;
     Some(listed.map(|_| "your connection works".into()))
 }

@@ -1,5 +1,7 @@
 //! Talks to a config's upstreams directly, bypassing health checks, the merged catalog and policy.
 
+use super::caller::CommandCaller;
+use crate::server::DOWNLOAD_WAIT;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,7 +9,7 @@ use tokio::sync::mpsc;
 
 use super::request::request;
 use crate::auth::accounts::Accounts;
-use crate::call::{Caller, Code, Failure};
+use crate::call::{Code, Failure};
 use crate::catalog::Listing;
 use crate::config::{Config, ConfigError, UpstreamKind};
 use crate::doors::ListenerAddress;
@@ -61,12 +63,21 @@ impl DirectUpstreams {
 }
 
 /// Asks a target for its lists. Where only a caller can have them, they are those of `caller`, if there is one.
-pub async fn list(route: &Route, target: &Target, caller: Option<&Arc<Caller>>) -> Result<Listing, Failure> {
+pub async fn list(
+    route: &Route,
+    target: &Target,
+    caller: Option<&CommandCaller>,
+) -> Result<Listing, Failure> {
+    // Only a probe waits for as long as a download may take.
+    if route.config.may_download_first() && target.upstream.has_probe() {
+        with_timeout(route, target.upstream.probe()).await?;
+    }
     let shared = || with_timeout(route, target.upstream.list_with_renewal(None));
     let Some(caller) = caller else { return shared().await };
     if !route.config.has_catalog_by_caller() {
         match shared().await {
             Err(failure) if failure.code == Code::ConnectionRequired => {}
+            Err(failure) if failure.status == Some(401) && route.config.takes_callers_credentials() => {}
             listed => return listed,
         }
     }
@@ -79,7 +90,11 @@ pub async fn with_timeout<T>(
     route: &Route,
     work: impl Future<Output = Result<T, Failure>>,
 ) -> Result<T, Failure> {
-    let limit = if route.config.kind() == UpstreamKind::Stdio { STDIO_TIMEOUT } else { HTTP_TIMEOUT };
+    let limit = match route.config.kind() {
+        UpstreamKind::Stdio if route.config.may_download_first() => DOWNLOAD_WAIT,
+        UpstreamKind::Stdio => STDIO_TIMEOUT,
+        _ => HTTP_TIMEOUT,
+    };
     let timed_out = || Failure::unreachable(format!("it gave no answer within {} s", limit.as_secs()));
     tokio::time::timeout(limit, work).await.unwrap_or_else(|_| Err(timed_out()))
 }

@@ -15,7 +15,8 @@ pub type CommandResult = Result<(), CliError>;
 
 impl From<ConfigError> for CliError {
     fn from(error: ConfigError) -> CliError {
-        CliError::Usage(error.to_string())
+        let lines: Vec<_> = error.into_all().iter().map(ToString::to_string).collect();
+        CliError::Usage(lines.join("\nerror: "))
     }
 }
 

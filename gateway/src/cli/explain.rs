@@ -8,7 +8,7 @@ use crate::wire::json::{Json, Object};
 use crate::wire::revision::Method;
 
 pub async fn run(arguments: &Arguments, options: &ExplainArgs) -> CommandResult {
-    let (local, caller) = connection::start_local(arguments, options.claims.as_ref())?;
+    let (local, caller) = connection::start_local(arguments, &options.caller).await?;
     let params = Object::new().with("name", &*options.tool).with_some("arguments", options.args.as_ref());
     let mut request = connection::request(&caller, Method::CallTool, params);
     request.supposed_seen = Some(options.seen.clone().into());

@@ -5,8 +5,11 @@ mod arguments;
 mod bridge;
 mod call;
 mod call_log;
+mod caller;
 mod check;
+mod check_config;
 mod check_connections;
+mod check_policy;
 mod connect;
 mod connection;
 mod direct_upstreams;
@@ -72,14 +75,14 @@ fn run(arguments: &Arguments) -> CommandResult {
     match &arguments.command {
         Command::Serve(options) => serve::serve(arguments, options),
         Command::Demo(options) => serve::demo(options),
-        Command::Check { connect } => on_one_worker(check::run(arguments, *connect)),
+        Command::Check(options) => on_one_worker(check::run(arguments, options)),
         Command::Tools(gateway_args) => on_one_worker(tools::list(arguments, gateway_args)),
         Command::Man { tool, category, gateway_args } => {
             on_one_worker(tools::man(arguments, gateway_args, tool.as_deref(), category.as_deref()))
         }
         Command::Call(options) => on_one_worker(call::run(arguments, options)),
         Command::Explain(options) => on_one_worker(explain::run(arguments, options)),
-        Command::Pin { check, claims } => on_one_worker(pin::run(arguments, *check, claims.as_ref())),
+        Command::Pin { check, caller } => on_one_worker(pin::run(arguments, *check, caller)),
         Command::Token(options) => token::run(arguments, options),
         Command::Key(command) => on_one_worker(accounts::key(arguments, command)),
         Command::Revoke { sub, connections } => on_one_worker(accounts::revoke(arguments, sub, *connections)),

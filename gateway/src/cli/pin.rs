@@ -1,23 +1,21 @@
 //! `pin`: shows how the definitions differ from the lock file, and accepts them.
 
-use std::sync::Arc;
-
 use futures_util::future::join_all;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::arguments::Arguments;
+use super::arguments::{Arguments, CallerArgs};
+use super::caller::CommandCaller;
 use super::direct_upstreams::{self, DirectUpstreams};
 use super::error::{CliError, CommandResult};
 use super::output;
-use crate::call::{Caller, Failure};
+use crate::call::Failure;
 use crate::catalog::pins::UpstreamPins;
 use crate::catalog::{Listing, UpstreamCatalog};
 use crate::config::PinKind;
 use crate::routing::Route;
 use crate::telemetry::{escape_invisible, secrets};
 use crate::util::state_dir;
-use crate::wire::json::Json;
 
 /// A definition that is not the one in the lock file.
 #[derive(Serialize)]
@@ -32,18 +30,21 @@ struct PinDifference {
     after: Option<Value>,
 }
 
-pub async fn run(arguments: &Arguments, only_compare: bool, claims: Option<&Json>) -> CommandResult {
-    let mut upstreams = DirectUpstreams::new(arguments.load()?)?;
+pub async fn run(arguments: &Arguments, only_compare: bool, flags: &CallerArgs) -> CommandResult {
+    let mut upstreams = DirectUpstreams::new(arguments.load_with_discovery().await?)?;
     let no_pins = || CliError::Usage("the config names no lock file; add `pins: trunkline.lock`".into());
     let (settings, mut pins) =
         upstreams.runtime.config.pins.clone().zip(upstreams.runtime.pins.take()).ok_or_else(no_pins)?;
     if upstreams.runtime.config.connects_users() {
         upstreams.open_connections()?;
     }
-    let caller =
-        Arc::new(claims.map_or_else(Caller::anonymous, |claims| {
-            upstreams.runtime.authenticator.caller_with_claims(claims)
-        }));
+    let caller = CommandCaller::new(flags, &upstreams.runtime.config).await?;
+    for refused in &upstreams.runtime.config.refused {
+        output::note(&format!(
+            "warning: skipped, so its pins stay: {}",
+            secrets::mask(&refused.error.to_string())
+        ));
+    }
     let routes = upstreams
         .runtime
         .routes
@@ -99,7 +100,7 @@ pub async fn run(arguments: &Arguments, only_compare: bool, claims: Option<&Json
 }
 
 /// An upstream's lists, from the first of its targets that answers.
-async fn first_listing(route: &Route, caller: &Arc<Caller>) -> Result<Listing, Failure> {
+async fn first_listing(route: &Route, caller: &CommandCaller) -> Result<Listing, Failure> {
     let mut listed = Err(Failure::unreachable("it has no target"));
     for target in &route.targets {
         listed = direct_upstreams::list(route, target, Some(caller)).await;

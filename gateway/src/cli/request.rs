@@ -1,19 +1,16 @@
 //! The requests that commands make, and how their replies are read.
 
-use std::sync::Arc;
-
-use http::HeaderMap;
-
+use super::caller::CommandCaller;
 use super::output;
-use crate::call::{CallResult, Caller, ClientInfo, Door, Event, Outcome, Request, Step};
+use crate::call::{CallResult, ClientInfo, Door, Event, Outcome, Request, Step};
 use crate::wire::json::{Json, Object};
 use crate::wire::revision::Method;
 
 /// A request from the command line, made as `caller`. It asks for progress notifications.
-pub fn request(caller: &Arc<Caller>, method: Method, params: Object) -> Request {
+pub fn request(caller: &CommandCaller, method: Method, params: Object) -> Request {
     Request::new(
-        caller.clone(),
-        ClientInfo { wants_progress: true, ..ClientInfo::plain(Door::Cli, HeaderMap::new()) },
+        caller.caller.clone(),
+        ClientInfo { wants_progress: true, ..ClientInfo::plain(Door::Cli, caller.headers.clone()) },
         method,
         params,
     )

@@ -14,12 +14,12 @@ use crate::telemetry::{logs, traces};
 const MAX_WORKERS: usize = 1024;
 
 pub fn serve(arguments: &Arguments, serve: &ServeArgs) -> CommandResult {
-    let config = arguments.load()?;
-    let file = std::path::absolute(&arguments.config).ok();
-    let options = ServeOptions { file, stdio: serve.stdio, ..server_options(&serve.listeners) };
+    let options =
+        ServeOptions { watches_files: true, stdio: serve.stdio, ..server_options(&serve.listeners) };
     // Over stdio there is only one client, so one worker is enough.
     let default_count = if serve.stdio { None } else { cores() };
     on_workers(serve.listeners.workers.or(default_count), async |workers| {
+        let config = arguments.load_with_discovery().await?;
         Ok(Server::start(config, options, workers)?.run().await?)
     })
 }
@@ -27,7 +27,7 @@ pub fn serve(arguments: &Arguments, serve: &ServeArgs) -> CommandResult {
 pub fn demo(listeners: &ListenerArgs) -> CommandResult {
     on_workers(listeners.workers.or_else(cores), async |workers| {
         let (demo, config) = Demo::start().await.map_err(CliError::Failed)?;
-        let options = ServeOptions { file: Some(demo.config_path()), ..server_options(listeners) };
+        let options = ServeOptions { watches_files: true, ..server_options(listeners) };
         let server = Server::start(config, options, workers)?;
         server.until_ready().await;
         let no_store = || CliError::Failed("the demo has no listener or no store".into());

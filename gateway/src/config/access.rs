@@ -1,5 +1,6 @@
 //! The settings for sign-in, policy, rate limits and hooks.
 
+use crate::util::crypto::{hex, sha256};
 use std::num::NonZeroU32;
 
 use indexmap::IndexMap;
@@ -102,6 +103,14 @@ pub struct ApiKey {
     pub claims: serde_json::Map<String, serde_json::Value>,
 }
 
+impl ApiKey {
+    /// The key's SHA-256 digest, in lower-case hex.
+    pub fn digest(&self) -> String {
+        let of_key = self.key.as_ref().map(|key| hex(&sha256(key.expose().trim().as_bytes())));
+        of_key.or_else(|| self.sha256.clone()).unwrap_or_default().to_lowercase()
+    }
+}
+
 /// What a rule, limit, hook or endpoint applies to. The short form is a list of globs of tool names.
 pub type Selection = ShortOr<Globs, Selector>;
 
@@ -145,6 +154,9 @@ pub struct RuleConfig {
     pub message: Option<String>,
     #[serde(skip)]
     pub place: Option<FileLine>,
+    /// A digest of the rule as it is written.
+    #[serde(skip)]
+    pub digest: u64,
 }
 
 impl RuleConfig {

@@ -7,7 +7,7 @@ use super::tls::ClientTls;
 use super::values::{FixedHeaders, HttpUrl, TimeSpan};
 use crate::expr::{APPROVAL, ARGS, CALLER, Template, WithVariables};
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ApprovalsConfig {
     /// How long a call waits for a decision, before it ends as `approval_pending`. Default `45s`.

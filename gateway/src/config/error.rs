@@ -6,16 +6,21 @@ use std::sync::Arc;
 
 use crate::util::suggest::did_you_mean;
 
+/// How many errors one load reports.
+const MAX_ERRORS: usize = 200;
+
 #[derive(Debug, Clone, PartialEq)]
 pub struct FileLine {
     pub file: Arc<Path>,
+    /// 0 where the source has no lines, as for a discovered Service.
     pub line: u64,
 }
 
 impl fmt::Display for FileLine {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let here = std::env::current_dir().unwrap_or_default();
-        write!(formatter, "{}:{}", self.file.strip_prefix(here).unwrap_or(&self.file).display(), self.line)
+        let file = self.file.strip_prefix(here).unwrap_or(&self.file).display();
+        if self.line == 0 { write!(formatter, "{file}") } else { write!(formatter, "{file}:{}", self.line) }
     }
 }
 
@@ -53,11 +58,72 @@ pub struct ConfigError {
     /// The keys that lead to the fault, innermost first.
     keys: Vec<String>,
     message: String,
+    /// The file at fault, if `place` is only where another file names it.
+    blamed: Option<Arc<Path>>,
+    /// The errors that were found together with this one. `Display` leaves them out.
+    others: Vec<ConfigError>,
 }
 
 impl ConfigError {
     pub fn new(message: impl Into<String>) -> ConfigError {
-        ConfigError { place: None, keys: Vec::new(), message: message.into() }
+        ConfigError {
+            place: None,
+            keys: Vec::new(),
+            message: message.into(),
+            blamed: None,
+            others: Vec::new(),
+        }
+    }
+
+    /// Fails with all of `errors`, if there is any. Of several about one setting only the first is kept, since the
+    /// others follow from it.
+    pub fn none_of(errors: impl IntoIterator<Item = ConfigError>) -> Result<(), ConfigError> {
+        let mut all: Vec<ConfigError> = Vec::new();
+        for error in errors.into_iter().flat_map(ConfigError::into_all) {
+            let is_same_setting = |known: &ConfigError| {
+                (&known.place, &known.keys, &known.blamed) == (&error.place, &error.keys, &error.blamed)
+                    && (known.message == error.message || !known.keys.is_empty())
+            };
+            if all.len() < MAX_ERRORS && !all.iter().any(is_same_setting) {
+                all.push(error);
+            }
+        }
+        let mut all = all.into_iter();
+        all.next().map_or(Ok(()), |first| Err(ConfigError { others: all.collect(), ..first }))
+    }
+
+    /// This error, and those that were found together with it.
+    pub fn into_all(mut self) -> Vec<ConfigError> {
+        let others = std::mem::take(&mut self.others);
+        [self].into_iter().chain(others).collect()
+    }
+
+    /// This error and those that were found together with it, one on each line.
+    pub fn all_lines(&self) -> String {
+        [self].into_iter().chain(&self.others).map(ToString::to_string).collect::<Vec<_>>().join("\n")
+    }
+
+    /// The file that must change to mend this error, if it is known.
+    pub fn faulty_file(&self) -> Option<&Arc<Path>> {
+        self.blamed.as_ref().or(self.place.as_ref().map(|place| &place.file))
+    }
+
+    /// Adds words to the end of the message.
+    #[must_use]
+    pub fn continued(self, words: &str) -> ConfigError {
+        ConfigError { message: format!("{} {words}", self.message), ..self }
+    }
+
+    /// For a setting that was read as if it stood under another top-level key.
+    #[must_use]
+    pub fn with_outermost_key(mut self, key: &str) -> ConfigError {
+        self.keys.pop();
+        self.under(key)
+    }
+
+    #[must_use]
+    pub fn blaming(self, file: &Path) -> ConfigError {
+        ConfigError { blamed: Some(file.into()), ..self }
     }
 
     /// Sets the place, unless a more exact one is known.

@@ -4,11 +4,14 @@ use std::collections::HashMap;
 use std::hash::{Hash, Hasher};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use aws_lc_rs::digest::{Context, SHA256};
 use indexmap::IndexSet;
 use parking_lot::Mutex;
+
+use super::confinement::Confinement;
 
 /// Text from bytes: UTF-8, or UTF-16 with a byte-order mark.
 pub fn decode(bytes: &[u8]) -> Result<String, String> {
@@ -25,12 +28,32 @@ enum ConfigInput {
     Pattern(PathBuf),
 }
 
-/// The inputs that were read, in order, each with a digest of what it held.
-#[derive(Debug, Default)]
+/// An input that was read.
+#[derive(Debug, Clone)]
+struct ReadInput {
+    input: ConfigInput,
+    /// The limits under which it was read, if it is a team's.
+    confinement: Option<Arc<Confinement>>,
+    /// A digest of what it held.
+    digest: u64,
+}
+
+/// Which inputs a digest covers.
+#[derive(Clone, Copy, PartialEq)]
+pub enum InputScope {
+    All,
+    /// All but those of delegated files.
+    Main,
+}
+
+/// Reads a config's inputs, and keeps a record of them. Clones share the record.
+#[derive(Debug, Default, Clone)]
 pub struct Files {
-    inputs: Mutex<Vec<(ConfigInput, u64)>>,
+    inputs: Arc<Mutex<Vec<ReadInput>>>,
     /// Each file's digest when it was last polled, which holds for as long as its metadata is the same.
-    polled: Mutex<HashMap<PathBuf, (FileVersion, u64)>>,
+    polled: Arc<Mutex<HashMap<PathBuf, (FileVersion, u64)>>>,
+    confinement: Option<Arc<Confinement>>,
+    stands_in_for_secrets: bool,
 }
 
 /// A file that was changed more recently is read at every poll. A second change within one tick of the file system's
@@ -80,9 +103,27 @@ pub fn digest(value: &impl Hash) -> u64 {
 }
 
 impl Files {
+    /// For `check --no-secrets`: a variable or a secret's file that is missing gets a made-up value.
+    pub fn with_stand_ins() -> Files {
+        Files { stands_in_for_secrets: true, ..Files::default() }
+    }
+
+    pub fn stands_in_for_secrets(&self) -> bool {
+        self.stands_in_for_secrets
+    }
+
+    /// A reader for a delegated file, which adds to the same record.
+    pub fn confined(&self, confinement: Arc<Confinement>) -> Files {
+        Files { confinement: Some(confinement), ..self.clone() }
+    }
+
+    pub fn confinement(&self) -> Option<&Arc<Confinement>> {
+        self.confinement.as_ref()
+    }
+
     /// The files that were read, in that order.
     pub fn paths(&self) -> IndexSet<PathBuf> {
-        let path_of = |(input, _): &(ConfigInput, u64)| match input {
+        let path_of = |read: &ReadInput| match &read.input {
             ConfigInput::File(path) => Some(path.clone()),
             ConfigInput::Pattern(_) => None,
         };
@@ -91,24 +132,30 @@ impl Files {
 
     /// The files that were read, and the patterns that were expanded.
     pub fn paths_and_patterns(&self) -> Vec<PathBuf> {
-        let path_of =
-            |(ConfigInput::File(path) | ConfigInput::Pattern(path), _): &(ConfigInput, u64)| path.clone();
+        let path_of = |read: &ReadInput| {
+            let (ConfigInput::File(path) | ConfigInput::Pattern(path)) = &read.input;
+            path.clone()
+        };
         self.inputs.lock().iter().map(path_of).collect()
     }
 
     /// Reads a file as text, and records it even if that fails.
     pub fn text(&self, path: &Path) -> Result<String, String> {
-        let read = std::fs::read(path);
-        self.inputs.lock().push((ConfigInput::File(path.into()), digest(&read.as_ref().ok())));
-        let text = read.map_err(|error| error.to_string()).and_then(|bytes| decode(&bytes));
+        let read = read_file(path, self.confinement.as_deref());
+        self.record(ConfigInput::File(path.into()), digest(&read.as_ref().ok()));
+        let text = read.and_then(|bytes| decode(&bytes));
         text.map_err(|reason| format!("can't read {}: {reason}", path.display()))
     }
 
     /// The files that match a pattern, in name order.
     pub fn matching(&self, pattern: &Path) -> Result<Vec<PathBuf>, String> {
         let found = expand_pattern(pattern);
-        self.inputs.lock().push((ConfigInput::Pattern(pattern.into()), digest(&found)));
+        self.record(ConfigInput::Pattern(pattern.into()), digest(&found));
         found
+    }
+
+    fn record(&self, input: ConfigInput, digest: u64) {
+        self.inputs.lock().push(ReadInput { input, confinement: self.confinement.clone(), digest });
     }
 
     /// How many inputs have been read so far.
@@ -118,20 +165,32 @@ impl Files {
 
     /// A digest of what the inputs held when they were read. It skips those before index `first`, an earlier `count()`.
     pub fn digest_from(&self, first: usize) -> u64 {
-        digest(&self.inputs.lock().iter().skip(first).map(|(_, digest)| digest).collect::<Vec<_>>())
+        digest(&self.inputs.lock().iter().skip(first).map(|read| read.digest).collect::<Vec<_>>())
     }
 
-    /// A digest of what the inputs hold now. The result equals `digest_from(0)` if none has changed.
-    pub fn digest_now(&self) -> u64 {
-        let inputs = self.inputs.lock().clone();
-        let now = inputs.iter().map(|(input, _)| match input {
-            ConfigInput::File(path) => self.file_digest_now(path),
+    /// A digest of what the inputs held when they were read.
+    pub fn digest_as_read(&self, scope: InputScope) -> u64 {
+        digest(&self.inputs_in(scope).iter().map(|read| read.digest).collect::<Vec<_>>())
+    }
+
+    /// A digest of what the inputs hold now. The result equals `digest_as_read` if none has changed.
+    pub fn digest_now(&self, scope: InputScope) -> u64 {
+        let now = self.inputs_in(scope).into_iter().map(|read| match &read.input {
+            ConfigInput::File(path) => self.file_digest_now(path, read.confinement.as_deref()),
             ConfigInput::Pattern(pattern) => digest(&expand_pattern(pattern)),
         });
         digest(&now.collect::<Vec<_>>())
     }
 
-    fn file_digest_now(&self, path: &Path) -> u64 {
+    fn inputs_in(&self, scope: InputScope) -> Vec<ReadInput> {
+        let is_in_scope = |read: &&ReadInput| scope == InputScope::All || read.confinement.is_none();
+        self.inputs.lock().iter().filter(is_in_scope).cloned().collect()
+    }
+
+    fn file_digest_now(&self, path: &Path, confinement: Option<&Confinement>) -> u64 {
+        if confinement.is_some_and(|confinement| confinement.check_file(path).is_err()) {
+            return digest(&None::<Vec<u8>>);
+        }
         let version = FileVersion::of(path);
         if let Some((polled_version, polled_digest)) = self.polled.lock().get(path)
             && version == Some(*polled_version)
@@ -145,6 +204,11 @@ impl Files {
         }
         content_digest
     }
+}
+
+fn read_file(path: &Path, confinement: Option<&Confinement>) -> Result<Vec<u8>, String> {
+    confinement.map_or(Ok(()), |confinement| confinement.check_file(path))?;
+    std::fs::read(path).map_err(|error| error.to_string())
 }
 
 fn expand_pattern(pattern: &Path) -> Result<Vec<PathBuf>, String> {

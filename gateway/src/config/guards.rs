@@ -95,7 +95,7 @@ impl<'de> Deserialize<'de> for GuardPattern {
 }
 
 /// How the labels that callers have seen are kept.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct LabelsConfig {
     /// An expression over `caller`. Callers with the same value share one `seen`. Default `caller.id`.

@@ -1,9 +1,9 @@
 //! Loads config files into checked settings.
 //!
-//! `load` runs the steps. A file is parsed into a tree that knows its lines (`node`), rewritten if a
-//! desktop client wrote it (`client_settings`), substituted (`substitute`) and joined with its includes.
-//! The tree is then read (`reader`) into the structs of `settings`, `upstream`, `tool` and `access`,
-//! and those are checked as a whole (`checks`).
+//! A file is parsed into a tree that knows its lines (`node`), rewritten if a desktop client wrote it
+//! (`client_settings`), and substituted (`substitute`). `main_config` joins the main file with its plain `includes`,
+//! reads the tree into the structs of `settings`, `upstream`, `tool` and `access`, and has them checked (`checks`).
+//! Each team's file and discovered Service is read alone (`delegated`). `load` puts all of it together.
 
 mod access;
 mod agents;
@@ -11,7 +11,9 @@ mod approvals;
 mod audit;
 mod checks;
 pub mod client_settings;
+mod confinement;
 mod connections;
+mod delegated;
 pub mod error;
 mod expose;
 mod fallback;
@@ -19,13 +21,19 @@ pub mod files;
 pub mod formats;
 mod globs;
 mod guards;
+mod includes;
 mod known_keys;
+mod kubernetes;
 mod load;
+mod main_config;
 mod name_or_glob;
 pub mod node;
+mod policy_test;
 mod protected_paths;
+mod read_settings;
 mod reader;
 mod redirect_uri;
+mod revocations;
 mod sandbox;
 mod schema;
 mod script_text;
@@ -33,10 +41,12 @@ mod secrets;
 mod settings;
 mod short_or;
 mod sign_in;
+mod stand_ins;
 mod substitute;
 mod switch;
 mod tls;
 mod tool;
+mod tree_loader;
 mod upstream;
 mod url_pattern;
 mod values;
@@ -45,10 +55,14 @@ pub use access::*;
 pub use agents::{LargeResults, ScriptLimits};
 pub use approvals::NotifyConfig;
 pub use audit::{AuditConfig, AuditedArguments};
+pub use confinement::is_link_local;
 pub use connections::{AuthorizationCode, UserSecret};
 pub use error::{ConfigError, FileLine};
 pub use expose::ExposeFilter;
-pub use files::Files;
+pub use files::{Files, InputScope};
+pub use kubernetes::{Discovered, KubernetesConfig, KubernetesService};
+pub use policy_test::PolicyTest;
+
 pub use globs::Globs;
 pub use guards::{GuardAction, GuardConfig, GuardStage, PinKind, PinsConfig};
 pub use known_keys::known_keys;

@@ -1,10 +1,14 @@
 //! The top level of a config. Doc comments here are the descriptions in `trunkline schema`.
 
+use super::files::digest;
 use super::guards::{GuardConfig, LabelsConfig, PinsConfig};
+use super::kubernetes::KubernetesConfig;
+use super::policy_test::PolicyTest;
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use indexmap::IndexMap;
@@ -24,7 +28,7 @@ use super::upstream::{DEFAULT_MAX_NAME, UpstreamConfig, UpstreamKind};
 use super::values::{FilePath, FixedHeaders, HttpUrl, Listen, Secret, Size, TimeSpan, non_zero};
 use crate::expr::{CALLER, Expr, TOOL, WithVariables};
 
-#[derive(Default, Deserialize, JsonSchema)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[schemars(title = "trunkline configuration")]
 pub struct Settings {
@@ -39,7 +43,9 @@ pub struct Settings {
     /// Browser origins that may call, such as `https://app.example.com`, or `*`. Turns on CORS.
     pub allowed_origins: Vec<String>,
     /// Files, or patterns, that add upstreams, endpoints and rules.
-    include: Vec<String>,
+    include: Vec<Include>,
+    /// Makes upstreams of the Kubernetes Services that have a label.
+    pub kubernetes: Option<KubernetesConfig>,
     /// Where last known catalogs, the sealing secret and the SQLite store are kept. Default: the user's state folder.
     pub state_dir: Option<FilePath>,
     /// Entries in one page of a list. By default lists are whole.
@@ -93,6 +99,26 @@ pub struct Settings {
     store: Option<ShortOr<Secret, StoreConfig>>,
     /// The web console, at `/console`. It is also on with `auth.login`, a connection or an `approve` rule.
     pub console: Option<ConsoleConfig>,
+    /// Calls, each with what policy must decide. `check --connect` runs them.
+    pub tests: Vec<PolicyTest>,
+
+    /// Where the main file has no `policy`, but rules are in force all the same: the only upstreams whose use needs an
+    /// `allow` rule.
+    #[serde(skip)]
+    pub default_deny_only_for: Option<BTreeSet<String>>,
+}
+
+/// The short form is the path or pattern of plain files.
+pub(super) type Include = ShortOr<String, IncludeEntry>;
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct IncludeEntry {
+    /// Paths, or patterns.
+    pub files: Vec<String>,
+    /// Whether each file is a team's, which stands alone and can affect only its own upstreams. Default `false`.
+    #[serde(default)]
+    pub delegated: bool,
 }
 
 impl Settings {
@@ -119,6 +145,13 @@ impl Settings {
     /// `public_url`, with no trailing slash.
     pub fn public_base_url(&self) -> Option<String> {
         self.public_url.as_ref().map(|url| url.redacted().trim_end_matches('/').into())
+    }
+
+    /// The name that this gateway puts in the `Via` header of its requests to delegated upstreams, and by which its
+    /// listeners know such a request. Replicas with a `public_url` share it.
+    pub fn via_name(&self) -> String {
+        static OF_PROCESS: LazyLock<u64> = LazyLock::new(|| fastrand::u64(..));
+        format!("trunkline-{:016x}", self.public_base_url().map_or_else(|| *OF_PROCESS, |url| digest(&url)))
     }
 
     pub fn login(&self) -> Option<&LoginConfig> {
@@ -207,14 +240,14 @@ impl Settings {
     }
 }
 
-#[derive(Default, Deserialize, JsonSchema)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct AdminConfig {
     /// Default `127.0.0.1:8081`. It has no sign-in: keep it private.
     pub listen: Option<Listen>,
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct RestDoor {
     /// `false` closes the REST door.
@@ -229,7 +262,7 @@ impl Default for RestDoor {
     }
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct CacheConfig {
     /// The memory that cached results may take. Default `256MiB`.
@@ -311,14 +344,14 @@ pub enum Discovery {
     Compact,
 }
 
-#[derive(Default, Deserialize, JsonSchema)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct SearchConfig {
     /// An OpenAI-compatible embeddings service, for ranking by meaning.
     pub embeddings: Option<EmbeddingsConfig>,
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct EmbeddingsConfig {
     /// The address to post to, such as `http://ollama:11434/v1/embeddings`.
@@ -330,7 +363,7 @@ pub struct EmbeddingsConfig {
     pub headers: FixedHeaders,
 }
 
-#[derive(Default, Deserialize, JsonSchema)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct EndpointConfig {
     /// What it serves, selected as in a policy rule. Default: everything.
@@ -349,7 +382,7 @@ pub struct EndpointConfig {
     pub instructions: Option<String>,
 }
 
-#[derive(Default, Deserialize, JsonSchema)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ClusterConfig {
     /// Seals ids. Of a list, the first seals and all open. Default: one made and kept in `state_dir`.

@@ -181,7 +181,7 @@ pub struct IntrospectionConfig {
     pub tls: Option<ClientTls>,
 }
 
-#[derive(Default, Deserialize, JsonSchema)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ConsoleConfig {
     /// An expression that says who is an admin. Default: nobody.

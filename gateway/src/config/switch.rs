@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, Unexpected, Visitor};
 
-#[derive(JsonSchema)]
+#[derive(Clone, JsonSchema)]
 #[serde(untagged)]
 pub enum Switch<Details> {
     Set(bool),

@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::values::FileText;
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ListenerTls {
     /// The certificate chain, in PEM.

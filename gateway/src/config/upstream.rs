@@ -1,9 +1,12 @@
 //! The settings of one upstream.
 
+use super::confinement::Confinement;
+use super::files::digest;
 use super::sandbox::SandboxConfig;
 use super::switch::Switch;
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use indexmap::{IndexMap, IndexSet};
@@ -29,6 +32,9 @@ type HeaderTemplate = WithVariables<Template, { CALL_VARIABLES | SECRETS }>;
 /// The longest tool name that model APIs take.
 pub const DEFAULT_MAX_NAME: usize = 64;
 
+const PACKAGE_RUNNERS: [&str; 11] =
+    ["npx", "npm", "pnpm", "pnpx", "yarn", "bunx", "uv", "uvx", "pipx", "docker", "podman"];
+
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct UpstreamConfig {
@@ -37,6 +43,8 @@ pub struct UpstreamConfig {
     pub kind: Option<UpstreamKind>,
     /// One address, or a list of replicas.
     pub url: Vec<HttpUrl>,
+    /// `dns` makes a replica of each address that the host in `url` has.
+    pub replicas: Option<ReplicaSource>,
     /// `auto`, or a revision to use with no probe.
     pub protocol: Protocol,
     /// The program to run.
@@ -107,6 +115,9 @@ pub struct UpstreamConfig {
     pub name: String,
     #[serde(skip)]
     pub place: Option<FileLine>,
+    /// Its limits, if a delegated file or a discovered Service adds it.
+    #[serde(skip)]
+    pub confinement: Option<Arc<Confinement>>,
     /// The top-level `max_name`.
     #[serde(skip)]
     pub(super) max_name: Option<usize>,
@@ -147,6 +158,12 @@ pub enum Naming {
     OperationId,
     Summary,
     Path,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ReplicaSource {
+    Dns,
 }
 
 /// Who shares one session or process of an upstream.
@@ -228,6 +245,29 @@ impl UpstreamConfig {
 
     pub fn prefix(&self) -> &str {
         self.prefix.as_deref().unwrap_or(&self.name)
+    }
+
+    pub(super) fn confine(&mut self, confinement: Arc<Confinement>) {
+        self.connection_digest = digest(&(self.connection_digest, &confinement.via));
+        self.confinement = Some(confinement);
+    }
+
+    /// The upstreams that it or any of its tools falls back to first.
+    pub(super) fn fallback_names(&self) -> Vec<String> {
+        let fallbacks =
+            self.tools.entries().filter_map(|(_, tool)| tool.fallback).chain(self.fallback.clone());
+        fallbacks.map(|fallback| fallback.parts().0.to_owned()).collect()
+    }
+
+    /// The host names whose addresses are its replicas.
+    pub fn replica_hosts(&self) -> impl Iterator<Item = &str> {
+        self.url.iter().filter(|_| self.replicas.is_some()).filter_map(|url| url.0.domain())
+    }
+
+    /// Whether its command may have to download the server before it can start it.
+    pub fn may_download_first(&self) -> bool {
+        let program = self.command.as_deref().and_then(|command| command.rsplit('/').next());
+        program.is_some_and(|program| PACKAGE_RUNNERS.contains(&program))
     }
 
     /// `None` unless it runs in a sandbox.

@@ -139,7 +139,7 @@ async fn ask_upstream(
     upstream: &UpstreamConfig,
     url: &Url,
 ) -> Result<UpstreamHints, String> {
-    let client = HttpClient::new(upstream.tls.as_ref())?;
+    let client = HttpClient::for_upstream(upstream, None)?;
     let challenge = challenge(&client, upstream, url).await?;
     let named = challenge_param(&challenge, "resource_metadata");
     if let Some(address) =

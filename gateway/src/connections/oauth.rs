@@ -54,7 +54,7 @@ pub struct UpstreamOAuth {
 
 impl UpstreamOAuth {
     pub fn new(settings: &AuthorizationCode, upstream: &UpstreamConfig) -> Result<UpstreamOAuth, String> {
-        let client = HttpClient::new(settings.tls.as_ref().or(upstream.tls.as_ref()))?;
+        let client = HttpClient::for_upstream(upstream, settings.tls.as_ref())?;
         Ok(UpstreamOAuth {
             settings: settings.clone(),
             upstream: upstream.name.clone(),

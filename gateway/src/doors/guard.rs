@@ -8,8 +8,8 @@ use std::time::Duration;
 use axum::Router;
 use axum::extract::Request;
 use axum::response::Response;
-use http::header::{HOST, ORIGIN};
-use http::{HeaderMap, HeaderName, Method, StatusCode};
+use http::header::{HOST, ORIGIN, VIA};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use tower::{Layer, ServiceExt};
 use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
 
@@ -35,6 +35,17 @@ pub fn check(settings: &Settings, listener: ListenerAddress, headers: &HeaderMap
     } else {
         Err(forbidden("This Origin may not call the gateway. Add it to allowed_origins."))
     }
+}
+
+/// Refuses a request that this gateway has sent for a delegated upstream, by whatever name or route it has come back.
+pub fn check_via(settings: &Settings, headers: &HeaderMap) -> Result<(), Refusal> {
+    let is_own = |value: &HeaderValue| {
+        memchr::memmem::find(value.as_bytes(), settings.via_name().as_bytes()).is_some()
+    };
+    if headers.get_all(VIA).iter().any(is_own) {
+        return Err(forbidden("A delegated upstream can't point at the gateway's own listeners."));
+    }
+    Ok(())
 }
 
 pub fn check_host(

@@ -54,6 +54,9 @@ impl PublicService {
             request.extensions_mut().insert(PeerAddress(peer));
             request.map(Body::new)
         };
+        if let Err(refusal) = guard::check_via(snapshot.config(), request.headers()) {
+            return refusal.into_problem();
+        }
         if let Some(route) = SignInRoute::of(snapshot.config(), request.uri().path()) {
             let service = self.sign_in.get_or_init(|| SignInService::new(&self.doors));
             return Box::pin(service.serve(route, snapshot, routed(request))).await;

@@ -2,6 +2,7 @@
 //! disagree.
 
 use super::seen::Seen;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
 
@@ -146,6 +147,8 @@ pub struct Policy {
     id: u64,
     /// `None` if the config has no `policy`, which allows everything.
     rules: Option<Vec<Arc<Rule>>>,
+    /// See `Settings::default_deny_only_for`.
+    default_deny_only_for: Option<BTreeSet<String>>,
 }
 
 impl Policy {
@@ -158,7 +161,17 @@ impl Policy {
                 .filter_map(|(index, rule)| Rule::new(index, rule).map(Arc::new))
                 .collect()
         };
-        Policy { id: NEXT_ID.fetch_add(1, Relaxed), rules: rules.map(compile) }
+        Policy { id: NEXT_ID.fetch_add(1, Relaxed), rules: rules.map(compile), default_deny_only_for: None }
+    }
+
+    #[must_use]
+    pub fn with_default_deny_only_for(self, upstreams: Option<BTreeSet<String>>) -> Policy {
+        Policy { default_deny_only_for: upstreams, ..self }
+    }
+
+    /// Whether what this upstream offers needs no `allow` rule, although there are rules.
+    fn is_open(&self, upstream: &str) -> bool {
+        self.default_deny_only_for.as_ref().is_some_and(|upstreams| !upstreams.contains(upstream))
     }
 
     pub fn reads_seen(&self) -> bool {
@@ -188,6 +201,9 @@ impl Policy {
             with_effect(Effect::Deny).filter(|rule| rule.settings.when_args.is_none());
         if let Some(deny) = unconditional_denies.find(|rule| when_holds(rule)) {
             return Verdict::Hidden(HiddenBy::DenyRule(deny));
+        }
+        if self.is_open(&subject.upstream) {
+            return Verdict::NEEDS_NO_RULE;
         }
         let mut lacks_scopes = None;
         for allow in with_effect(Effect::Allow).filter(|rule| when_holds(rule)) {
@@ -229,7 +245,7 @@ impl Policy {
                 return Verdict::Allowed { by: Some(allow), confirm: confirm(), approve: approve() };
             }
         }
-        if needs_no_allow() {
+        if self.is_open(&subject.upstream) || needs_no_allow() {
             return Verdict::Allowed { by: None, confirm: confirm(), approve: approve() };
         }
         // A missing scope is reported first, since the caller can get past it by signing in again.
@@ -270,7 +286,7 @@ impl Policy {
                 && range.may_overlap(&rule.selection)
                 && rule.when_holds_across(range, caller) != Some(false)
         };
-        rules.iter().any(may_allow_some) && !rules.iter().any(hides_all)
+        (self.is_open(range.upstream) || rules.iter().any(may_allow_some)) && !rules.iter().any(hides_all)
     }
 
     /// Gives a function that tells whether a rule's `when` holds. A `when` that reads only the caller is

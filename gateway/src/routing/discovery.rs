@@ -1,24 +1,33 @@
 //! Finds an upstream's targets. The `health` module tracks whether they work, and `selection` picks one for a call.
 
-use crate::config::{HttpUrl, UpstreamConfig};
+use std::net::IpAddr;
 
-/// Where an upstream's list of targets comes from.
-pub enum TargetDiscovery<'a> {
-    /// The config's `url` list, which changes only with a reload.
-    Fixed(&'a [HttpUrl]),
+use crate::config::{Discovered, HttpUrl, UpstreamConfig};
+
+/// Where one target is.
+#[derive(Clone, PartialEq)]
+pub struct TargetAddress {
+    /// `None` for a command, and for an OpenAPI description that names its own servers.
+    pub url: Option<HttpUrl>,
+    /// With `replicas: dns`, the one of the host's addresses that this target is.
+    pub ip: Option<IpAddr>,
 }
 
-impl<'a> TargetDiscovery<'a> {
-    pub fn of(upstream: &'a UpstreamConfig) -> TargetDiscovery<'a> {
-        TargetDiscovery::Fixed(&upstream.url)
-    }
-
-    /// One address for each target. A command, or an OpenAPI description that names its own servers, is a single
-    /// target whose address is `None`.
-    pub fn addresses(&self) -> Vec<Option<&'a HttpUrl>> {
-        match *self {
-            TargetDiscovery::Fixed([]) => vec![None],
-            TargetDiscovery::Fixed(urls) => urls.iter().map(Some).collect(),
+impl TargetAddress {
+    /// A host of `replicas: dns` that has never resolved is a single target, whose calls say why.
+    pub fn all_of(upstream: &UpstreamConfig, discovered: &Discovered) -> Vec<TargetAddress> {
+        if upstream.url.is_empty() {
+            return vec![TargetAddress { url: None, ip: None }];
         }
+        let mut targets = Vec::new();
+        for url in &upstream.url {
+            let at = |ip| TargetAddress { url: Some(url.clone()), ip };
+            let host = url.0.domain().filter(|_| upstream.replicas.is_some());
+            match host.and_then(|host| discovered.addresses.get(host)) {
+                Some(addresses) => targets.extend(addresses.iter().copied().map(Some).map(at)),
+                None => targets.push(at(None)),
+            }
+        }
+        targets
     }
 }

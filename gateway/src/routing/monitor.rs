@@ -31,6 +31,7 @@ const MIN_REFRESH_INTERVAL: Duration = Duration::from_secs(1);
 pub struct Monitor {
     pub upstream: Arc<Upstream>,
     pub outbound: Arc<Outbound>,
+    /// The URL whose host's addresses to watch. `None` also for a target that is just one of them.
     pub url: Option<HttpUrl>,
     pub label: String,
     pub health: Arc<Health>,

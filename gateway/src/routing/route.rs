@@ -7,13 +7,13 @@ use std::time::Duration;
 use prometheus::Histogram;
 use tower::retry::budget::TpsBudget;
 
-use super::discovery::TargetDiscovery;
+use super::discovery::TargetAddress;
 use super::health::HealthState;
 use super::selection;
 use super::target::{Target, TargetDeps};
 use crate::call::{Failure, Fault, Request};
 use crate::catalog::Listing;
-use crate::config::{ConfigError, Files, UpstreamConfig};
+use crate::config::{Config, ConfigError, Files, UpstreamConfig};
 use crate::telemetry::metrics::METRICS;
 use crate::upstreams::Outbound;
 use crate::upstreams::rest::Description;
@@ -63,10 +63,12 @@ impl Route {
     pub(super) fn new(
         config: &Arc<UpstreamConfig>,
         previous: Option<&Route>,
-        files: &Files,
+        whole: &Config,
         issuer: &Arc<str>,
         deps: &TargetDeps,
     ) -> Result<Route, ConfigError> {
+        let confined = config.confinement.clone().map(|confinement| whole.files.confined(confinement));
+        let files = confined.as_ref().unwrap_or(&whole.files);
         let reusable = previous.filter(|previous| previous.can_be_reused_for(config, files, issuer));
         let (outbound, api) = match reusable {
             Some(previous) => (previous.outbound.clone(), previous.api.clone()),
@@ -77,10 +79,10 @@ impl Route {
         };
         let reusable_targets = reusable.map_or(&[][..], |previous| &previous.targets);
         let mut targets = Vec::new();
-        for url in TargetDiscovery::of(config).addresses() {
-            targets.push(match reusable_targets.iter().find(|target| target.url.as_ref() == url) {
+        for address in TargetAddress::all_of(config, whole.discovered()) {
+            targets.push(match reusable_targets.iter().find(|target| target.address == address) {
                 Some(target) => target.clone(),
-                None => Arc::new(Target::new(config, outbound.clone(), url, api.clone(), deps)),
+                None => Arc::new(Target::new(config, outbound.clone(), address, api.clone(), deps)),
             });
         }
         Ok(Route {
@@ -104,7 +106,8 @@ impl Route {
         let has_same_addresses = self.config.url == config.url && self.issuer == *issuer;
         self.config.connection_digest == config.connection_digest
             && (has_same_addresses || !depends_on_addresses)
-            && self.api.as_ref().is_none_or(|api| api.is_current(files))
+            // Settings that were not read again, such as a broken file's last good ones, keep their description too.
+            && (std::ptr::eq(&*self.config, config) || self.api.as_ref().is_none_or(|api| api.is_current(files)))
     }
 
     /// Whether both are the same entry of one routing table.

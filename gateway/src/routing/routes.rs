@@ -26,9 +26,11 @@ impl Routes {
         let issuer = config.public_url.as_ref().map_or_else(|| "trunkline".into(), |url| url.redacted());
         let issuer: Arc<str> = issuer.trim_end_matches('/').into();
         let mut routes = IndexMap::default();
+        let mut errors = Vec::new();
         for (name, upstream) in &config.upstreams {
             let previous = previous.and_then(|previous| previous.named(name));
-            let mut route = Route::new(upstream, previous, &config.files, &issuer, deps)?;
+            let built = Route::new(upstream, previous, config, &issuer, deps);
+            let Ok(mut route) = built.map_err(|error| errors.push(error)) else { continue };
             let max_in_flight = config.limits.max_in_flight.get();
             let share = (max_in_flight - max_in_flight.div_ceil(4)).max(1);
             let capacity = route.targets.len() * ConcurrencyLimit::capacity(upstream.max_concurrency());
@@ -37,7 +39,7 @@ impl Routes {
             }
             routes.insert(name.clone(), route);
         }
-        Ok(Routes(routes))
+        ConfigError::none_of(errors).map(|()| Routes(routes))
     }
 
     /// Starts each target's monitor, and tells its health which targets could take its calls.

@@ -1,5 +1,6 @@
 //! One replica of an upstream, at an address or behind a command, with its health and its concurrency limit.
 
+use super::discovery::TargetAddress;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Once};
 
@@ -39,7 +40,7 @@ impl TargetDeps {
 /// fields that it needs, and holds no reference to the target itself.
 pub struct Target {
     pub upstream: Arc<Upstream>,
-    pub url: Option<HttpUrl>,
+    pub address: TargetAddress,
     /// The target's name in logs, metrics and an `Affinity`. It holds no secret.
     pub label: String,
     pub health: Arc<Health>,
@@ -60,7 +61,7 @@ impl Target {
     pub(super) fn new(
         config: &UpstreamConfig,
         outbound: Arc<Outbound>,
-        url: Option<&HttpUrl>,
+        address: TargetAddress,
         api: Option<Arc<Description>>,
         deps: &TargetDeps,
     ) -> Target {
@@ -69,15 +70,21 @@ impl Target {
             probe_now: Notify::new(),
             catalog_events: deps.catalog_events.clone(),
         });
-        let upstream = Upstream::new(outbound.clone(), url, api, signals.clone(), deps.one_client);
-        let label = label(config, url);
+        let url = address.url.as_ref();
+        let (client, label) = match url.and_then(|url| url.0.domain()).zip(address.ip) {
+            Some((host, ip)) => {
+                (Arc::new(outbound.client.pinned_to(host, ip)), format!("{}@{ip}", label(config, url)))
+            }
+            None => (outbound.client.clone(), label(config, url)),
+        };
+        let upstream = Upstream::new(outbound.clone(), client, url, api, signals.clone(), deps.one_client);
         let health = Health::new(outbound.config.clone(), label.clone());
         if !upstream.has_probe() {
             health.mark_up();
         }
         Target {
             upstream: Arc::new(upstream),
-            url: url.cloned(),
+            address,
             label,
             health: Arc::new(health),
             listing: Arc::default(),
@@ -105,7 +112,7 @@ impl Target {
             let monitor = Monitor {
                 upstream: self.upstream.clone(),
                 outbound: self.outbound.clone(),
-                url: self.url.clone(),
+                url: self.address.url.clone().filter(|_| self.address.ip.is_none()),
                 label: self.label.clone(),
                 health: self.health.clone(),
                 concurrency: self.concurrency.clone(),

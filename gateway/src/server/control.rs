@@ -203,6 +203,13 @@ pub fn activate(runtime: &RuntimeConfig, previous: Option<&RuntimeConfig>, worke
     for (upstream, warning) in runtime.warnings().filter(|warning| !already_logged.contains(warning)) {
         tracing::warn!(upstream, "{warning}");
     }
+    let already_logged: Vec<_> =
+        previous.iter().flat_map(|it| &it.config.refused).map(|it| &it.error).collect();
+    for refused in runtime.config.refused.iter().filter(|refused| !already_logged.contains(&&refused.error)) {
+        let outcome = if refused.keeps_last_good { "keeps its last good version" } else { "is skipped" };
+        let source = runtime.config.relative_path(&refused.source);
+        tracing::error!(error = refused.error.all_lines(), "{source} has an error, and {outcome}");
+    }
 }
 
 pub fn log_new_warnings(snapshot: &Snapshot) {

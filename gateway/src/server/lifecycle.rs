@@ -31,8 +31,10 @@ use crate::util::state_dir::StateDir;
 
 /// For this long after the start, lists wait for upstreams that are still connecting.
 const STARTUP_WAIT: Duration = Duration::from_secs(5);
-/// A one-off command waits longer, since it lists only once, and a first run of `npx` is slow.
+/// A one-off command waits longer, since it lists only once.
 const COMMAND_STARTUP_WAIT: Duration = Duration::from_secs(20);
+/// It waits longer still for a command such as `npx`, which may first download its server.
+pub const DOWNLOAD_WAIT: Duration = Duration::from_secs(120);
 /// How long a stop waits for the store to take the last uses of keys.
 const LAST_WRITE_TIMEOUT: Duration = Duration::from_secs(1);
 const CATALOG_EVENT_CAPACITY: usize = 4096;
@@ -78,6 +80,13 @@ impl RunningGateway {
         // Without a thread of their own, the connections to Redis share the worker's.
         let cluster_runtime = cluster.has_redis().then(start_cluster_thread).and_then(Result::ok);
 
+        let startup_wait = match is_command {
+            true if runtime.config.upstreams.values().any(|upstream| upstream.may_download_first()) => {
+                DOWNLOAD_WAIT
+            }
+            true => COMMAND_STARTUP_WAIT,
+            false => STARTUP_WAIT,
+        };
         activate(&runtime, None, &worker);
         let last_known = last_known_in(state.clone());
         let snapshot = memory::uncharged(|| Snapshot::new(runtime, None, false, &*last_known));
@@ -96,7 +105,7 @@ impl RunningGateway {
             worker,
             last_known,
             listing_saver: (!is_command).then(|| ListingSaver::new(state)),
-            startup_deadline: Instant::now() + if is_command { COMMAND_STARTUP_WAIT } else { STARTUP_WAIT },
+            startup_deadline: Instant::now() + startup_wait,
         };
         let (control, reloads) = ControlHandle::new();
         let mut tasks = Vec::new();
@@ -110,7 +119,7 @@ impl RunningGateway {
         }
         if let Some(watcher) = watcher {
             let prepare = move |config, current: &RuntimeConfig| preparer.prepare(config, Some(current));
-            tasks.push(control_runtime.spawn(watcher.run(admin.clone(), prepare, control)));
+            tasks.push(control_runtime.spawn(watcher.run(admin.clone(), Arc::new(prepare), control)));
         }
         tasks.push(control_runtime.spawn(control_task.run(catalog_events, reloads)));
         Ok(RunningGateway { gateway, mcp, admin, tasks })

@@ -21,7 +21,7 @@ pub mod workers;
 
 pub use checks::require_auth;
 pub use error::ServerError;
-pub use lifecycle::RunningGateway;
+pub use lifecycle::{DOWNLOAD_WAIT, RunningGateway};
 pub use options::{RunMode, ServeOptions};
 pub use serve::Server;
 pub use tls::listener_tls;

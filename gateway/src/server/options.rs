@@ -1,13 +1,12 @@
 //! What the command line decides about a run, beside the config.
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
 
 /// The flags of `serve`. An address here overrides the config's.
 #[derive(Default)]
 pub struct ServeOptions {
-    /// The config file to watch. It is `None` for a config that came from no file.
-    pub file: Option<PathBuf>,
+    /// Whether a change to the config's files reloads it.
+    pub watches_files: bool,
     pub listen: Option<SocketAddr>,
     pub admin_listen: Option<SocketAddr>,
     pub stdio: bool,

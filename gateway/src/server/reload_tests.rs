@@ -46,7 +46,7 @@ fn watched_config() -> WatchedConfig {
     let file = folder.path().join("trunkline.yaml");
     std::fs::write(&file, OLD_CONFIG).unwrap();
     let config = Config::load(&file, Arc::default()).unwrap();
-    let loader = ConfigLoader::new(file.clone(), &config, &ServeOptions::default(), None);
+    let loader = ConfigLoader::new(&config, &ServeOptions::default(), None);
     let watcher = ConfigWatcher::new(loader, config.files.clone(), signal(SignalKind::hangup()).unwrap());
     WatchedConfig { folder, file, config, watcher }
 }
@@ -72,7 +72,7 @@ async fn failed_reload(prepare: fn(Config, &RuntimeConfig) -> Result<PreparedCon
     };
     let (control, reloads) = ControlHandle::new();
     tokio::spawn(control_task.run(mpsc::channel(1).1, reloads));
-    tokio::spawn(watcher.run(running.admin.clone(), prepare, control));
+    tokio::spawn(watcher.run(running.admin.clone(), Arc::new(prepare), control));
     let old_runtime = gateway.snapshot().runtime.clone();
     let sealed = gateway.cluster.seal(SealPurpose::Session, "ann", PATIENCE * 2, &Object::new());
     let failures = METRICS.reloads.with_label_values(&["error"]);

@@ -64,8 +64,8 @@ impl Server {
         let public = public_listener.as_ref().map(|listener| listener.address);
         let admin = admin_listener.as_ref().map(|listener| listener.address);
 
-        let watcher = options.file.clone().map(|file| {
-            let loader = ConfigLoader::new(file, &config, &options, public_listener.as_ref());
+        let watcher = options.watches_files.then(|| {
+            let loader = ConfigLoader::new(&config, &options, public_listener.as_ref());
             ConfigWatcher::new(loader, config.files.clone(), sighup)
         });
         let mode = RunMode::Serve { one_client: options.stdio && listen.is_none() };

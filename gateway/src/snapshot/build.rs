@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::caller_catalog::CallerCatalog;
 use super::connect_tool::connect_tool;
-use super::declared_scripts::{ToolsByName, unknown_uses};
+use super::declared_scripts::ToolsByName;
 use super::entry_plan::{CatalogRow, EntryPlan};
 use super::runtime_config::RuntimeConfig;
 use crate::catalog::{
@@ -100,12 +100,6 @@ impl Snapshot {
             let names: Vec<_> = catalog.rows(kind).iter().flat_map(|row| row.subject().all_names()).collect();
             let unknown = starts_of_unknown_names(&runtime.routes, &upstreams, kind);
             warnings.extend(lints::in_selections(&runtime.config, kind, &names, &unknown));
-            if kind == ListKind::Tools {
-                let may_exist = |name: &str| {
-                    catalog.find(kind, name).is_some() || unknown.iter().any(|start| name.starts_with(start))
-                };
-                warnings.extend(unknown_uses(&runtime.config, may_exist));
-            }
         }
         let is_new =
             |warning: &&String| previous.is_none_or(|previous| !previous.warnings.contains(*warning));

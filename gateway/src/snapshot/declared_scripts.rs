@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::catalog::{Tool, UpstreamCatalog};
-use crate::config::{Config, ToolSettings};
+use crate::config::ToolSettings;
 use crate::wire::revision::ListKind;
 
 /// The upstreams' tools, by the names that `uses` may give. Several may want one name, until the catalog is merged.
@@ -38,21 +38,4 @@ impl<'a> ToolsByName<'a> {
         }
         true
     }
-}
-
-/// A warning for each name under `uses` that `may_exist` rules out.
-pub fn unknown_uses(config: &Config, may_exist: impl Fn(&str) -> bool) -> Vec<String> {
-    let mut warnings = Vec::new();
-    for upstream in config.script_upstreams() {
-        for script in upstream.tools.names() {
-            let settings = upstream.tools.for_tool(script);
-            warnings.extend(settings.uses.iter().filter(|name| !may_exist(name)).map(|name| {
-                format!(
-                    "the script `{script}` of upstream `{}` uses `{name}`, which no upstream lists",
-                    upstream.name
-                )
-            }));
-        }
-    }
-    warnings
 }

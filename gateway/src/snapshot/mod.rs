@@ -23,7 +23,6 @@ pub use build::Snapshot;
 pub use caller_catalog::CallerCatalog;
 pub use caller_catalogs::CallerCatalogs;
 pub use current::{SnapshotEvent, Snapshots};
-pub use declared_scripts::unknown_uses;
 pub use entry_plan::{CallMetrics, CatalogRow, EntryPlan};
 pub use resource_owners::{exposed_uri, resource_candidates, unlisted_resource};
 pub use runtime_config::RuntimeConfig;

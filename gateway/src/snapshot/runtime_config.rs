@@ -57,15 +57,24 @@ impl RuntimeConfig {
     ///
     /// What `previous` has with the same settings is kept, with its state: keys, buckets and sessions.
     pub fn new(
-        config: Config,
+        mut config: Config,
         previous: Option<&RuntimeConfig>,
         target_deps: &TargetDeps,
         mut built_in_tools: Vec<BuiltInEntry>,
     ) -> Result<RuntimeConfig, ConfigError> {
         let under = |key: &'static str| move |why: String| ConfigError::new(why).under(key);
         let authenticator = Authenticator::new(&config, previous.map(|it| &it.authenticator))?;
-        let routes = Routes::new(&config, previous.map(|it| &it.routes), target_deps)?;
-        let pins = config.pins.as_ref().map(|settings| Pins::read(settings, &config.files));
+        // Each round rules out a version of a delegated file or Service, or fails.
+        let routes = loop {
+            match Routes::new(&config, previous.map(|it| &it.routes), target_deps) {
+                Ok(routes) => break routes,
+                Err(error) => config = config.without_faulty(error)?,
+            }
+        };
+        let pins = match previous.filter(|previous| previous.config.has_files_of(&config)) {
+            Some(same) => same.pins.clone().map(Ok),
+            None => config.pins.as_ref().map(|settings| Pins::read(settings, &config.files)),
+        };
         let mut sandbox_warnings = Vec::new();
         for (name, upstream) in &config.upstreams {
             sandbox_warnings
@@ -91,7 +100,8 @@ impl RuntimeConfig {
         Ok(RuntimeConfig {
             keeps_large_results: is_met_anywhere(ToolNeed::KeptResults),
             authenticator,
-            policy: Policy::new(config.policy.as_deref()),
+            policy: Policy::new(config.policy.as_deref())
+                .with_default_deny_only_for(config.default_deny_only_for.clone()),
             rate_limits: RateLimit::all(&config.rate_limits, previous.map_or(&[], |it| &it.rate_limits)),
             inspectors,
             guards: Guard::all(&config),

@@ -23,7 +23,7 @@ use crate::wire::json::Json;
 /// How the gateway presents itself, and its callers, to one upstream.
 pub struct Outbound {
     pub config: Arc<UpstreamConfig>,
-    pub client: HttpClient,
+    pub client: Arc<HttpClient>,
     /// The configured headers that read no variable.
     fixed_headers: HeaderMap,
     header_templates: Vec<(HeaderName, Template)>,
@@ -43,8 +43,8 @@ impl Outbound {
         hub: &Arc<ConnectionHub>,
     ) -> Result<Outbound, ConfigError> {
         let client =
-            HttpClient::new(config.tls.as_ref()).map_err(|error| config.error(format!("tls: {error}")))?;
-        let client = client.with_keep_alive(config.keep_alive.map(|span| span.0));
+            HttpClient::for_upstream(&config, None).map_err(|error| config.error(format!("tls: {error}")))?;
+        let client = Arc::new(client.with_keep_alive(config.keep_alive.map(|span| span.0)));
         let credentials = Credentials::new(&config, issuer)
             .map_err(|error| config.error(format!("credentials: {error}")))?;
         let connections = UserConnections::new(&config, hub)

@@ -1,5 +1,6 @@
 //! One interface over every kind of upstream.
 
+use crate::net::client::HttpClient;
 use std::sync::Arc;
 
 use super::{AttemptState, Identity, Outbound, Signals, UpstreamCall, mcp, rest, scripts};
@@ -19,15 +20,16 @@ impl Upstream {
     /// With `one_client`, the whole gateway serves a single client, so even a shared session is that client's.
     pub fn new(
         outbound: Arc<Outbound>,
+        client: Arc<HttpClient>,
         url: Option<&HttpUrl>,
         api: Option<Arc<rest::Description>>,
         signals: Arc<Signals>,
         one_client: bool,
     ) -> Upstream {
         match outbound.config.kind() {
-            UpstreamKind::Rest => Upstream::Rest(rest::RestUpstream::new(outbound, url, api)),
+            UpstreamKind::Rest => Upstream::Rest(rest::RestUpstream::new(outbound, client, url, api)),
             UpstreamKind::Script => Upstream::Scripts(outbound.config.clone()),
-            _ => Upstream::Mcp(mcp::McpUpstream::new(outbound, url, signals, one_client)),
+            _ => Upstream::Mcp(mcp::McpUpstream::new(outbound, client, url, signals, one_client)),
         }
     }
 

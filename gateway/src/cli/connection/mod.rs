@@ -2,9 +2,10 @@
 
 mod remote;
 
-use std::sync::Arc;
+use http::header::AUTHORIZATION;
 
-use super::arguments::{Arguments, Command, GatewayArgs, token_or_from_environment};
+use super::arguments::{Arguments, CallerArgs, Command, GatewayArgs, token_or_from_environment};
+use super::caller::{CommandCaller, headers_of};
 use super::error::CliError;
 use super::gateway_url::GatewayUrl;
 use super::login::TokenKeeper;
@@ -13,7 +14,7 @@ use super::output::{self, UPSTREAMS};
 pub use super::request::request;
 use super::request::{follow_to_end, tools_in};
 use crate::auth::protected_resource;
-use crate::call::{CallResult, Caller, Failure, Outcome, Steps};
+use crate::call::{CallResult, Failure, Outcome, Steps};
 use crate::doors::ListenerAddress;
 use crate::routing::{HealthState, Route};
 use crate::server::{RunMode, RunningGateway};
@@ -25,17 +26,18 @@ use remote::RemoteGateway;
 /// The gateway that a command talks to.
 pub enum GatewayHandle {
     /// One started in this process from the config, with the caller that the command acts as.
-    Local(RunningGateway, Arc<Caller>),
+    Local(RunningGateway, Box<CommandCaller>),
     /// The one at `--url`.
     Remote(Box<RemoteGateway>),
 }
 
-/// Starts a gateway in this process, and gives the caller that `claims` describe.
-pub fn start_local(
+/// Starts a gateway in this process, and gives the caller that `flags` describe.
+pub async fn start_local(
     arguments: &Arguments,
-    claims: Option<&Json>,
-) -> Result<(RunningGateway, Arc<Caller>), CliError> {
-    let config = arguments.load()?;
+    flags: &CallerArgs,
+) -> Result<(RunningGateway, CommandCaller), CliError> {
+    let config = arguments.load_with_discovery().await?;
+    let caller = CommandCaller::new(flags, &config).await?;
     // With no `auth.login`, a link would have no server, so a caller is told to run `trunkline connect` instead.
     let own_url = config.login().map(|_| ListenerAddress::configured(&config).url());
     let mode = if matches!(arguments.command, Command::Call(_)) { RunMode::Call } else { RunMode::Command };
@@ -43,10 +45,7 @@ pub fn start_local(
     if let Some(url) = own_url {
         let _ = local.gateway.snapshot().runtime.connections.listener_url.set(url);
     }
-    let caller = claims.map_or_else(Caller::anonymous, |claims| {
-        local.gateway.snapshot().runtime.authenticator.caller_with_claims(claims)
-    });
-    Ok((local, Arc::new(caller)))
+    Ok((local, caller))
 }
 
 /// The token that `login` got, if any. The gateway may refuse one before it expires, as after a change of its secret, so
@@ -65,14 +64,17 @@ impl GatewayHandle {
         match &gateway_args.url {
             Some(url) => {
                 let url = GatewayUrl::new(&url.0);
-                let token = match token_or_from_environment(gateway_args.token.as_deref()) {
+                let token = match token_or_from_environment(gateway_args.caller.token.as_deref()) {
                     Some(token) => Some(token),
+                    None if gateway_args.caller.headers()?.contains_key(AUTHORIZATION) => None,
                     None => saved_token(&url).await.map_err(CliError::Failed)?,
                 };
-                Ok(GatewayHandle::Remote(Box::new(RemoteGateway::new(&url, token)?)))
+                let headers = headers_of(&gateway_args.caller, token.as_deref())?;
+                Ok(GatewayHandle::Remote(Box::new(RemoteGateway::new(&url, headers)?)))
             }
-            None => start_local(arguments, gateway_args.claims.as_ref())
-                .map(|(local, caller)| GatewayHandle::Local(local, caller)),
+            None => start_local(arguments, &gateway_args.caller)
+                .await
+                .map(|(local, caller)| GatewayHandle::Local(local, Box::new(caller))),
         }
     }
 

@@ -1,5 +1,7 @@
 //! A running gateway, reached as an MCP upstream, or through its REST door if that fails.
 
+use crate::cli::caller::CommandCaller;
+use http::HeaderName;
 use std::sync::Arc;
 
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
@@ -7,7 +9,7 @@ use http::{HeaderMap, HeaderValue};
 use serde_json::json;
 
 use crate::auth::protected_resource;
-use crate::call::{Blame, CallResult, Caller, Code, Failure, Outcome, Ran, Reply, Steps};
+use crate::call::{Blame, CallResult, Code, Failure, Outcome, Ran, Reply, Steps};
 use crate::cli::direct_upstreams::DirectUpstreams;
 use crate::cli::error::CliError;
 use crate::cli::gateway_url::GatewayUrl;
@@ -30,24 +32,17 @@ pub struct RemoteGateway {
 }
 
 impl RemoteGateway {
-    pub fn new(gateway: &GatewayUrl, token: Option<String>) -> Result<RemoteGateway, CliError> {
-        let bearer = token.map(|token| format!("Bearer {}", token.trim()));
-        let authorization = bearer
-            .as_deref()
-            .map(HeaderValue::try_from)
-            .transpose()
-            .map_err(|_| CliError::Usage("the token holds a line break or a control character".into()))?;
+    pub fn new(gateway: &GatewayUrl, mut headers: HeaderMap) -> Result<RemoteGateway, CliError> {
         // The gateway becomes the only upstream of a config, so config syntax in the URL and token is escaped.
         let escape = |text: &str| text.replace("${", "$${").replace("{{", "{{ '{{' }}");
-        let headers = bearer.map(|bearer| json!({"Authorization": escape(&bearer)}));
+        let written = |(name, value): (&HeaderName, &HeaderValue)| {
+            (name.to_string(), escape(&String::from_utf8_lossy(value.as_bytes())).into())
+        };
+        let sent: serde_json::Map<_, _> = headers.iter().map(written).collect();
         let url = gateway.mcp.as_str().replace("${", "$${");
-        let text = json!({"upstreams": {"gateway": {"url": url, "type": "http", "isolation": "shared", "headers": headers}}}).to_string();
+        let text = json!({"upstreams": {"gateway": {"url": url, "type": "http", "isolation": "shared", "headers": sent}}}).to_string();
         let mcp = DirectUpstreams::new(Config::from_text(&text, "--url".as_ref(), Arc::default())?)?;
-        let headers = authorization
-            .map(|value| (AUTHORIZATION, value))
-            .into_iter()
-            .chain([(CONTENT_TYPE, JSON)])
-            .collect();
+        headers.insert(CONTENT_TYPE, JSON);
         Ok(RemoteGateway { mcp, url: gateway.clone(), headers })
     }
 
@@ -75,7 +70,7 @@ impl RemoteGateway {
     fn over_mcp(&self, params: Object) -> Result<Reply, Failure> {
         let target = self.mcp.only_target()?.clone();
         let params = params.with("_meta", Object::new().with("trunkline/result", "whole"));
-        let request = Arc::new(request(&Arc::new(Caller::anonymous()), Method::CallTool, params));
+        let request = Arc::new(request(&CommandCaller::anonymous(), Method::CallTool, params));
         let sent = request.clone();
         let sending = async move {
             let call = UpstreamCall {

@@ -61,7 +61,7 @@ pub fn check_upstream(upstream: &UpstreamConfig, at: &ConfigCursor<'_>) -> Resul
 }
 
 /// A misspelled label would leave a rule silently off.
-pub fn label_warnings(settings: &Settings, top: &ConfigCursor<'_>) -> Vec<String> {
+pub fn unknown_label_warnings(settings: &Settings, top: &ConfigCursor<'_>) -> Vec<String> {
     let known = settings.all_labels();
     let mut warnings = Vec::new();
     for (index, rule) in settings.policy.iter().flatten().enumerate() {
@@ -75,14 +75,18 @@ pub fn label_warnings(settings: &Settings, top: &ConfigCursor<'_>) -> Vec<String
         }
     }
 
-    // A `cluster.secret` is the sign of replicas.
+    warnings
+}
+
+/// Warns where each replica would keep its own labels. A `cluster.secret` is the sign of replicas.
+pub fn split_labels_warning(settings: &Settings, top: &ConfigCursor<'_>) -> Option<String> {
     if settings.policy.iter().flatten().any(RuleConfig::reads_seen)
         && !settings.cluster.secret.is_empty()
         && settings.cluster.redis.is_none()
     {
         let message = "with several replicas, each knows only the labels of its own calls, so a rule that reads `seen` \
                        can be got round; set `cluster.redis`";
-        warnings.push(top.key("cluster").error(message).to_string());
+        return Some(top.key("cluster").error(message).to_string());
     }
-    warnings
+    None
 }

@@ -14,82 +14,128 @@ use super::{
 };
 use crate::expr::{APPROVER, CALLER};
 use crate::util::suggest::did_you_mean;
-use cursor::ConfigCursor;
+pub use cursor::ConfigCursor;
 
-/// `disabled` names the upstreams with `enabled: false`, which are not in `settings`.
-pub fn run(
-    settings: &Settings,
-    root: &ConfigNode,
-    disabled: &[String],
-    warnings: &mut Vec<String>,
-) -> Result<(), ConfigError> {
+/// What the checks found.
+#[derive(Default)]
+pub struct CheckReport {
+    pub errors: Vec<ConfigError>,
+    pub warnings: Vec<String>,
+    /// The upstreams that selections name and the checked file lacks, each with its warning. A team may yet add them.
+    pub unknown_upstreams: Vec<(String, String)>,
+}
+
+impl CheckReport {
+    fn add(&mut self, checked: Result<(), ConfigError>) {
+        self.errors.extend(checked.err());
+    }
+
+    fn note_unknown_upstreams(
+        &mut self,
+        selection: Option<&Selection>,
+        at: &ConfigCursor<'_>,
+        known: &[&str],
+    ) {
+        let Some(ShortOr::Full(Selector { upstreams: Some(globs), .. })) = selection else { return };
+        for name in
+            globs.written.iter().filter(|name| !Globs::is_pattern(name) && !known.contains(&name.as_str()))
+        {
+            let hint = did_you_mean(name, known.iter().copied());
+            let warning = at.error(format!("no upstream is named `{name}`{hint}"));
+            self.unknown_upstreams.push((name.clone(), warning.to_string()));
+        }
+    }
+}
+
+/// Checks the main file with its plain includes. `disabled` names the upstreams that are written but not in `settings`.
+/// With `delegates`, teams may add to it.
+pub fn of_main(settings: &Settings, root: &ConfigNode, disabled: &[String], delegates: bool) -> CheckReport {
     let top = ConfigCursor::root(root);
-    let warn_of_unknown = |selection: &Selection, at: &ConfigCursor<'_>| {
-        unknown_upstream_warning(selection, at, settings, disabled)
-    };
-    for (name, upstream) in &settings.upstreams {
-        agents::check_declared_scripts(upstream, &top.key("upstreams").key(name))?;
-        upstream::check(upstream, &top.key("upstreams").key(name), settings, disabled, warnings)?;
-        guards::check_upstream(upstream, &top.key("upstreams").key(name))?;
-        connections::check(upstream, &top.key("upstreams").key(name), settings)?;
-    }
+    let mut report = of_entries(settings, settings, root, disabled);
     if root.get("auth").is_some() {
-        check_auth(settings.auth.as_ref(), &top.key("auth"), warnings)?;
+        let checked = check_auth(settings.auth.as_ref(), &top.key("auth"), &mut report.warnings);
+        report.add(checked);
     }
-    sign_in::check(settings, &top, warnings)?;
-    for (index, rule) in settings.policy.iter().flatten().enumerate() {
-        let at = top.key("policy").item(index);
-        check_rule(rule, &at)?;
-        let selections = rule.selections().into_iter().flatten();
-        warnings.extend(selections.filter_map(|selection| warn_of_unknown(selection, &at)));
+    let checked = sign_in::check(settings, &top, &mut report.warnings);
+    report.add(checked);
+    report.add(top.key("labels").require_positive("idle_timeout", Some(settings.labels.idle_timeout)));
+    if !delegates {
+        report.warnings.extend(guards::unknown_label_warnings(settings, &top));
     }
-    for (name, endpoint) in &settings.endpoints {
-        let at = top.key("endpoints").key(name);
-        agents::check_limits(endpoint.scripts.as_ref(), endpoint.large_results.as_ref(), &at)?;
-        let is_url_safe = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
-        at.require(
-            is_url_safe && !name.is_empty(),
-            "an endpoint's name may hold only letters, digits, `-` and `_`",
-        )?;
-        warnings.extend(endpoint.include.as_ref().and_then(|selection| warn_of_unknown(selection, &at)));
-    }
-    for (index, limit) in settings.rate_limits.iter().enumerate() {
-        let at = top.key("rate_limits").item(index);
-        at.require_positive("window", limit.window)?;
-        check_select_or_tools(limit.select.as_ref(), limit.tools.as_ref(), &at)?;
-        warnings.extend(limit.select.as_ref().and_then(|selection| warn_of_unknown(selection, &at)));
-    }
-    for (index, hook) in settings.hooks.iter().enumerate() {
-        let at = top.key("hooks").item(index);
-        at.require_positive("timeout", hook.timeout)?;
-        check_select_or_tools(hook.select.as_ref(), hook.tools.as_ref(), &at)?;
-        warnings.extend(hook.select.as_ref().and_then(|selection| warn_of_unknown(selection, &at)));
-    }
-    for (index, guard) in settings.guards.iter().enumerate() {
-        let at = top.key("guards").item(index);
-        guards::check_guard(guard, &at)?;
-        check_select_or_tools(guard.select.as_ref(), None, &at)?;
-        warnings.extend(guard.select.as_ref().and_then(|selection| warn_of_unknown(selection, &at)));
-    }
-    top.key("labels").require_positive("idle_timeout", Some(settings.labels.idle_timeout))?;
-    warnings.extend(guards::label_warnings(settings, &top));
-    top.key("approvals").require_positive("ttl", Some(settings.approvals.ttl))?;
-    check_notice_variables(&top.key("approvals").key("notify").key("body"))?;
+    report.warnings.extend(guards::split_labels_warning(settings, &top));
+    report.add(top.key("approvals").require_positive("ttl", Some(settings.approvals.ttl)));
+    report.add(check_notice_variables(&top.key("approvals").key("notify").key("body")));
     if let Some(audit) = &settings.audit {
-        check_audit(audit, &top.key("audit"))?;
+        report.add(check_audit(audit, &top.key("audit")));
     }
     for origin in &settings.allowed_origins {
-        check_allowed_origin(origin, &top.key("allowed_origins"))?;
+        report.add(check_allowed_origin(origin, &top.key("allowed_origins")));
     }
     if let Some(path) = &settings.rest.execute_path {
-        check_execute_path(path, &top.key("rest").key("execute_path"))?;
+        report.add(check_execute_path(path, &top.key("rest").key("execute_path")));
     }
-    top.key("max_name")
-        .require((24..=128).contains(&settings.max_name()), "expected a number from 24 to 128")?;
-    warnings.extend(missing_audience_warnings(settings, &top.key("auth").key("jwt")));
-    agents::check_limits(settings.scripts.as_ref(), settings.large_results.as_ref(), &top)?;
-    check_limits(&settings.limits, &top.key("limits"))?;
-    check_cluster(&settings.cluster, &top.key("cluster"))
+    report.add(
+        top.key("max_name")
+            .require((24..=128).contains(&settings.max_name()), "expected a number from 24 to 128"),
+    );
+    report.warnings.extend(missing_audience_warnings(settings, &top.key("auth").key("jwt")));
+    report.add(agents::check_limits(settings.scripts.as_ref(), settings.large_results.as_ref(), &top));
+    report.add(check_limits(&settings.limits, &top.key("limits")));
+    report.add(check_cluster(&settings.cluster, &top.key("cluster")));
+    report
+}
+
+/// Checks what an included file may also hold. `own` was read from `root`, and `main` gives the rest, such as `auth`.
+pub fn of_entries(own: &Settings, main: &Settings, root: &ConfigNode, disabled: &[String]) -> CheckReport {
+    let top = ConfigCursor::root(root);
+    let mut report = CheckReport::default();
+    let known: Vec<_> = own.upstreams.keys().chain(disabled).map(String::as_str).collect();
+    for (name, upstream) in &own.upstreams {
+        let at = top.key("upstreams").key(name);
+        let checked = agents::check_declared_scripts(upstream, &at)
+            .and_then(|()| {
+                upstream::check(upstream, &at, &own.upstreams, main, disabled, &mut report.warnings)
+            })
+            .and_then(|()| guards::check_upstream(upstream, &at))
+            .and_then(|()| connections::check(upstream, &at, main));
+        report.add(checked);
+    }
+    for (index, rule) in own.policy.iter().flatten().enumerate() {
+        let at = top.key("policy").item(index);
+        report.add(check_rule(rule, &at));
+        for selection in rule.selections() {
+            report.note_unknown_upstreams(selection.as_ref(), &at, &known);
+        }
+    }
+    for (name, endpoint) in &own.endpoints {
+        let at = top.key("endpoints").key(name);
+        report.add(agents::check_limits(endpoint.scripts.as_ref(), endpoint.large_results.as_ref(), &at));
+        let is_url_safe = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+        report.add(at.require(
+            is_url_safe && !name.is_empty(),
+            "an endpoint's name may hold only letters, digits, `-` and `_`",
+        ));
+        report.note_unknown_upstreams(endpoint.include.as_ref(), &at, &known);
+    }
+    for (index, limit) in own.rate_limits.iter().enumerate() {
+        let at = top.key("rate_limits").item(index);
+        report.add(at.require_positive("window", limit.window));
+        report.add(check_select_or_tools(limit.select.as_ref(), limit.tools.as_ref(), &at));
+        report.note_unknown_upstreams(limit.select.as_ref(), &at, &known);
+    }
+    for (index, hook) in own.hooks.iter().enumerate() {
+        let at = top.key("hooks").item(index);
+        report.add(at.require_positive("timeout", hook.timeout));
+        report.add(check_select_or_tools(hook.select.as_ref(), hook.tools.as_ref(), &at));
+        report.note_unknown_upstreams(hook.select.as_ref(), &at, &known);
+    }
+    for (index, guard) in own.guards.iter().enumerate() {
+        let at = top.key("guards").item(index);
+        report.add(guards::check_guard(guard, &at));
+        report.add(check_select_or_tools(guard.select.as_ref(), None, &at));
+        report.note_unknown_upstreams(guard.select.as_ref(), &at, &known);
+    }
+    report
 }
 
 fn check_auth(
@@ -244,19 +290,6 @@ fn check_selects_something(selection: &Selection, at: &ConfigCursor<'_>) -> Resu
         .iter()
         .any(|globs| globs.is_some());
     at.require(selects, "select something by upstreams, tools, prompts or resources")
-}
-
-fn unknown_upstream_warning(
-    selection: &Selection,
-    at: &ConfigCursor<'_>,
-    settings: &Settings,
-    disabled: &[String],
-) -> Option<String> {
-    let ShortOr::Full(Selector { upstreams: Some(globs), .. }) = selection else { return None };
-    let known = || settings.upstreams.keys().chain(disabled).map(String::as_str);
-    let name =
-        globs.written.iter().find(|name| !Globs::is_pattern(name) && !known().any(|known| known == *name))?;
-    Some(at.error(format!("no upstream is named `{name}`{}", did_you_mean(name, known()))).to_string())
 }
 
 fn check_allowed_origin(origin: &str, at: &ConfigCursor<'_>) -> Result<(), ConfigError> {

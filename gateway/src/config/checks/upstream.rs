@@ -1,5 +1,9 @@
 //! The checks of one upstream and its tools.
 
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+
 use super::cursor::ConfigCursor;
 use crate::config::fallback::FallbackSetting;
 use crate::config::settings::ClusterConfig;
@@ -11,16 +15,20 @@ use crate::util::suggest::did_you_mean;
 
 // The keys that only one kind of upstream may set.
 const STDIO_KEYS: [&str; 4] = ["command", "args", "env", "cwd"];
-const HTTP_KEYS: [&str; 5] = ["url", "headers", "forward_headers", "credentials", "tls"];
+const HTTP_KEYS: [&str; 6] = ["url", "replicas", "headers", "forward_headers", "credentials", "tls"];
 const REST_KEYS: [&str; 2] = ["openapi", "execute"];
 const MCP_KEYS: [&str; 5] = ["protocol", "isolation", "max_sessions", "idle_timeout", "roots"];
 /// Headers that the gateway sets itself, so a config may not.
 const RESERVED_HEADERS: [&str; 6] =
     ["content-length", "transfer-encoding", "connection", "mcp-session-id", "mcp-method", "mcp-name"];
 
+type Upstreams = IndexMap<String, Arc<UpstreamConfig>>;
+
+/// `neighbours` are the upstreams that it may fall back to.
 pub fn check(
     upstream: &UpstreamConfig,
     at: &ConfigCursor<'_>,
+    neighbours: &Upstreams,
     settings: &Settings,
     disabled: &[String],
     warnings: &mut Vec<String>,
@@ -60,7 +68,7 @@ pub fn check(
         warnings.push(at.key("args").error(warning).to_string());
     }
     let chain = |fallback: Option<&FallbackSetting>, at: &ConfigCursor<'_>| {
-        check_fallbacks(upstream, fallback, &at.key("fallback"), settings, disabled)
+        check_fallbacks(upstream, fallback, &at.key("fallback"), neighbours, disabled)
     };
     let upstream_chain = chain(upstream.fallback.as_ref(), at)?;
     for (key, own_settings) in upstream.tools.entries() {
@@ -146,6 +154,10 @@ fn check_transport(upstream: &UpstreamConfig, at: &ConfigCursor<'_>) -> Result<(
     refuse_keys(&STDIO_KEYS, "this key is for upstreams that run as a `command`")?;
     at.key("sandbox")
         .require(upstream.sandbox().is_none(), "this key is for upstreams that run as a `command`")?;
+    at.key("replicas").require(
+        upstream.replicas.is_none() || upstream.replica_hosts().next().is_some(),
+        "`dns` needs a `url` with a host name, not with an address",
+    )?;
     let repeated = upstream.url.iter().enumerate().any(|(index, url)| upstream.url[..index].contains(url));
     at.key("url").require(!repeated, "an address is listed twice")?;
     let supports_transport =
@@ -209,7 +221,7 @@ fn check_fallbacks<'a>(
     upstream: &'a UpstreamConfig,
     first: Option<&FallbackSetting>,
     at: &ConfigCursor<'_>,
-    settings: &'a Settings,
+    neighbours: &'a Upstreams,
     disabled: &[String],
 ) -> Result<Vec<&'a UpstreamConfig>, ConfigError> {
     let mut chain = vec![upstream];
@@ -218,8 +230,8 @@ fn check_fallbacks<'a>(
         // A later hop's own mistakes are reported when that upstream is checked.
         let is_first_hop = chain.len() == 1;
         at.require(!is_first_hop || (0.0..=1.0).contains(&share), "`share` is a number from 0 to 1")?;
-        let Some(hop) = settings.upstreams.get(name) else {
-            let hint = did_you_mean(name, settings.upstreams.keys().map(String::as_str));
+        let Some(hop) = neighbours.get(name) else {
+            let hint = did_you_mean(name, neighbours.keys().map(String::as_str));
             at.require(
                 !is_first_hop || disabled.iter().any(|other| other == name),
                 &format!("no upstream is named `{name}`{hint}"),

@@ -46,7 +46,9 @@ impl AdminService {
 
     pub async fn serve(&self, request: Request) -> Response {
         let snapshot = self.state.gateway.snapshot();
-        if let Err(refusal) = guard::check(snapshot.config(), self.address, request.headers()) {
+        let checked = guard::check_via(snapshot.config(), request.headers())
+            .and_then(|()| guard::check(snapshot.config(), self.address, request.headers()));
+        if let Err(refusal) = checked {
             return refusal.into_problem();
         }
         let mut response = guard::route_with_cors(self.router.clone(), snapshot, request).await;

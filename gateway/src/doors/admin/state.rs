@@ -23,9 +23,12 @@ pub struct ReloadStatus {
     pub time: String,
     pub ok: bool,
     pub error: Option<String>,
-    /// The file that `error` is in, if it is in one.
+    /// The files that `error` is about.
     #[serde(skip)]
-    pub faulty_file: Option<Arc<Path>>,
+    pub faulty_files: Vec<Arc<Path>>,
+    /// Whether the main file's revocations are in force, although the reload was refused.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub revocations_applied: bool,
     /// The keys whose change was not applied.
     pub needs_restart: Vec<&'static str>,
 }

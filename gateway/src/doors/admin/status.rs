@@ -65,6 +65,13 @@ pub fn summary(state: &AdminState) -> Value {
         .iter()
         .enumerate()
         .map(|(index, route)| upstream_status(route, snapshot.upstream_catalog(index)));
+    let refused = snapshot.config().refused.iter().map(|refused| {
+        json!({
+            "source": snapshot.config().relative_path(&refused.source),
+            "error": secrets::mask(&refused.error.all_lines()),
+            "keeps_last_good": refused.keeps_last_good,
+        })
+    });
     let store_error =
         snapshot.runtime.accounts.as_ref().map(|accounts| accounts.store.last_error.load_full());
     json!({
@@ -79,6 +86,7 @@ pub fn summary(state: &AdminState) -> Value {
         "store_error": store_error.flatten().map(|error| secrets::mask(&error).into_owned()),
         "catalog_version": snapshot.version,
         "reload": state.last_reload.load().as_deref(),
+        "refused": refused.collect::<Value>(),
         "upstreams": upstreams.collect::<Value>(),
     })
 }

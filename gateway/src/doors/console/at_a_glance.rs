@@ -55,6 +55,13 @@ pub async fn waiting_panel(viewer: &Viewer) -> Result<Markup, Diverted> {
                 &site.link(UPSTREAMS.path),
             ));
         }
+        if !site.snapshot.config().refused.is_empty() {
+            items.push(item(
+                html! { "A team's file or Service has an error." },
+                "See which",
+                &site.link(UPSTREAMS.path),
+            ));
+        }
         if site.doors.admin.last_reload.load().as_ref().is_some_and(|reload| !reload.ok) {
             items.push(item(
                 html! { "The last change to the config was refused." },

@@ -129,19 +129,37 @@ fn config_panel(viewer: &Viewer) -> Markup {
     let reload = reload.as_deref();
     let mut paths = runtime.config.files.paths();
     // A new file with an error is in no config yet.
-    let faulty = reload.and_then(|reload| reload.faulty_file.as_deref());
-    if let Some(faulty) = faulty.filter(|faulty| !paths.iter().any(|path| path.ends_with(faulty))) {
-        paths.insert(faulty.into());
-    }
+    let faulty = reload.map_or(&[][..], |reload| &reload.faulty_files);
+    let refused = &runtime.config.refused;
+    paths.extend(faulty.iter().chain(refused.iter().map(|it| &it.source)).map(|path| path.to_path_buf()));
+    let file_state = |path: &Path| {
+        let refusal = refused.iter().find(|refused| *refused.source == *path);
+        html! {
+            @match refusal {
+                Some(refusal) if refusal.keeps_last_good => span.tag.bad { "has an error: last good version in force" },
+                Some(_) => span.tag.bad { "has an error: skipped" },
+                None if faulty.iter().any(|faulty| **faulty == *path) => span.tag.bad { "has an error" },
+                None => span.tag.good { "in force" },
+            }
+        }
+    };
     let rows = html! {
-        @for path in &paths { tr { td { code { (path.display()) } } td data-label="State" { span { (file_state(path, faulty)) } } } }
+        @for path in &paths { tr { td { code { (path.display()) } } td data-label="State" { span { (file_state(path)) } } } }
     };
     let warnings: Vec<_> = runtime.warnings().map(|(_, warning)| secrets::mask(warning)).take(50).collect();
     let content = html! {
         @if let Some(error) = reload.and_then(|reload| reload.error.as_ref()) {
             div.body.stack {
-                p.callout.bad role="alert" { "The last change was refused, so the config from before it is still in force." }
+                p.callout.bad role="alert" { "The last change was refused, so the config from before it is still in force."
+                    @if runtime.config.has_revocations { " Its removed keys and issuers and its new deny rules apply all the same." }
+                }
                 (text_block(&secrets::mask(error)))
+            }
+        }
+        @if !refused.is_empty() {
+            div.body.stack {
+                p.callout.bad role="alert" { "These delegated files or Services have errors. All else applies." }
+                (text_block(&secrets::mask(&refused.iter().take(50).map(|it| it.error.all_lines()).collect::<Vec<_>>().join("\n"))))
             }
         }
         @if let Some(reload) = reload.filter(|reload| !reload.needs_restart.is_empty()) {
@@ -161,8 +179,4 @@ fn config_panel(viewer: &Viewer) -> Markup {
         None => "Unchanged since the start. The console edits none of them.".into(),
     };
     panel("Config files", &summary, content)
-}
-
-fn file_state(path: &Path, faulty: Option<&Path>) -> Markup {
-    html! { @if faulty.is_some_and(|faulty| path.ends_with(faulty)) { span.tag.bad { "has an error" } } @else { span.tag.good { "in force" } } }
 }

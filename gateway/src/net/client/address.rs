@@ -6,11 +6,8 @@ use std::time::Duration;
 use base64::Engine;
 use http::{HeaderValue, Uri};
 use hyper_util::client::proxy::matcher::Matcher;
-use tokio::net::TcpStream;
-use tokio::time::timeout;
 use url::{Position, Url};
 
-use super::error::SendError;
 use super::pool::Pool;
 use crate::config::is_loopback_host;
 use crate::net::workers::PerWorker;
@@ -59,18 +56,6 @@ impl Address {
             _ => None,
         };
         Address { url, direct }
-    }
-
-    /// Opens a TCP connection, and closes it again. `None` if the address is reached through a proxy.
-    pub async fn check_connection(&self) -> Option<Result<(), SendError>> {
-        if proxy_for(&self.url).is_some() {
-            return None;
-        }
-        let host = self.url.host_str()?.trim_matches(['[', ']']);
-        let connecting =
-            timeout(CONNECT_TIMEOUT, TcpStream::connect((host, self.url.port_or_known_default()?)));
-        let connected = connecting.await.unwrap_or_else(|elapsed| Err(elapsed.into()));
-        Some(connected.map(drop).map_err(|error| SendError::unsent(&error)))
     }
 }
 

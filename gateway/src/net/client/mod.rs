@@ -9,15 +9,19 @@ mod early_reply;
 mod error;
 mod pool;
 mod resend_queue;
+mod resolver;
 mod response;
 
+use hyper_util::client::legacy::connect::dns::Name;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
+use tokio::net::TcpStream;
 
 use arc_swap::ArcSwap;
 use bytes::Bytes;
-use http::header::{CONTENT_LENGTH, CONTENT_TYPE, HOST, LOCATION, USER_AGENT};
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE, HOST, LOCATION, USER_AGENT, VIA};
 use http::{HeaderMap, HeaderValue, Method, StatusCode, Uri};
 use hyper::client::conn::http1;
 use hyper_rustls::HttpsConnectorBuilder;
@@ -34,7 +38,7 @@ use super::body::{RopeBody, Upload};
 use super::coalescing::CoalescedWrites;
 use super::workers::PerWorker;
 use super::{open_files, tls};
-use crate::config::ClientTls;
+use crate::config::{ClientTls, UpstreamConfig};
 use crate::memory::MAX_UNCOUNTED_SIZE;
 use crate::util::backoff::Backoff;
 use crate::wire::json::Rope;
@@ -43,6 +47,7 @@ use early_reply::ReadsEarlyReply;
 use error::was_not_processed;
 use pool::{PooledBody, PooledConnection};
 use resend_queue::ResendQueue;
+use resolver::HostResolver;
 
 const TCP_KEEPALIVE: Duration = Duration::from_secs(30);
 /// This is under a server's usual keep-alive of 5 s, so that no server closes a connection as a request is sent on it.
@@ -69,19 +74,64 @@ pub struct HttpClient {
     /// How many connections reqwest has opened, which tells a crowded start from a server that takes none.
     connections_made: Arc<AtomicU64>,
     resends: ResendQueue,
+    resolver: HostResolver,
+    /// The `Via` header of each request, for a delegated upstream. See `Settings::via_name`.
+    via: Option<HeaderValue>,
 }
 
 impl HttpClient {
     pub fn new(settings: Option<&ClientTls>) -> Result<HttpClient, String> {
-        let tls = tls::client(settings.unwrap_or(&ClientTls::default()))?;
+        Ok(HttpClient::with_tls(tls::client(settings.unwrap_or(&ClientTls::default()))?))
+    }
+
+    /// A client for an upstream or its authorization server. `tls` takes the place of the upstream's own.
+    pub fn for_upstream(upstream: &UpstreamConfig, tls: Option<&ClientTls>) -> Result<HttpClient, String> {
+        let client = HttpClient::new(tls.or(upstream.tls.as_ref()))?;
+        let Some(confinement) = &upstream.confinement else { return Ok(client) };
+        let via =
+            HeaderValue::try_from(format!("1.1 {}", confinement.via)).map_err(|error| error.to_string())?;
         Ok(HttpClient {
+            resolver: HostResolver { pinned: None, refuses_link_local: true },
+            via: Some(via),
+            ..client
+        })
+    }
+
+    fn with_tls(tls: rustls::ClientConfig) -> HttpClient {
+        HttpClient {
             tls,
             keep_alive: DEFAULT_KEEP_ALIVE,
             reqwest_clients: ArcSwap::default(),
             generation: 0.into(),
             connections_made: Arc::default(),
             resends: ResendQueue::new(),
-        })
+            resolver: HostResolver::default(),
+            via: None,
+        }
+    }
+
+    /// A client like this one, for which `host` has only this address. Requests and TLS still use the name.
+    pub fn pinned_to(&self, host: &str, address: IpAddr) -> HttpClient {
+        HttpClient {
+            keep_alive: self.keep_alive,
+            resolver: HostResolver { pinned: Some((host.into(), address)), ..self.resolver },
+            via: self.via.clone(),
+            ..HttpClient::with_tls(self.tls.clone())
+        }
+    }
+
+    /// Opens a TCP connection, and closes it again. `None` if the address is reached through a proxy.
+    pub async fn check_connection(&self, url: &Url) -> Option<Result<(), SendError>> {
+        if proxy_for(url).is_some() {
+            return None;
+        }
+        let (host, port) = (url.host_str()?.trim_matches(['[', ']']), url.port_or_known_default()?);
+        let connecting =
+            async { TcpStream::connect(self.resolver.addresses(host, port).await?.as_slice()).await };
+        let connected = tokio::time::timeout(CONNECT_TIMEOUT, connecting)
+            .await
+            .unwrap_or_else(|elapsed| Err(elapsed.into()));
+        Some(connected.map(drop).map_err(|error| SendError::unsent(&error)))
     }
 
     #[must_use]
@@ -111,6 +161,7 @@ impl HttpClient {
                 });
             reqwest::Client::builder()
                 .tls_backend_preconfigured(tls)
+                .dns_resolver(self.resolver.clone())
                 .retry(reqwest::retry::never())
                 .redirect(reqwest::redirect::Policy::none())
                 .proxy(reqwest::Proxy::custom(address::proxy_for))
@@ -134,6 +185,13 @@ impl HttpClient {
         headers: impl Fn() -> HeaderMap,
         body: Rope,
     ) -> Result<HttpResponse, SendError> {
+        let headers = || {
+            let mut headers = headers();
+            if let Some(via) = &self.via {
+                headers.insert(VIA, via.clone());
+            }
+            headers
+        };
         let response = match &to.direct {
             Some((origin, target)) => {
                 let request = || direct_request(&method, origin, target, headers(), &body);
@@ -176,7 +234,12 @@ impl HttpClient {
 
     async fn connect(&self, origin: &PooledOrigin, generation: u64) -> Result<PooledConnection, SendError> {
         open_files::admit_upstream().map_err(|error| SendError::unsent(&error))?;
-        let mut tcp = HttpConnector::new();
+        self.resolver.check_literal(origin.uri.host()).map_err(|error| SendError::unsent(&error))?;
+        let resolver = self.resolver.clone();
+        let mut tcp = HttpConnector::new_with_resolver(tower::service_fn(move |name: Name| {
+            let resolver = resolver.clone();
+            async move { resolver.addresses(name.as_str(), 0).await }
+        }));
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
         tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
@@ -209,6 +272,7 @@ impl HttpClient {
     ) -> Result<HttpResponse, SendError> {
         let client =
             self.reqwest_client().map_err(|cause| SendError::unsent(&std::io::Error::other(cause)))?;
+        self.resolver.check_literal(url.host_str()).map_err(|error| SendError::unsent(&error))?;
         let give_up_at = tokio::time::Instant::now() + RESEND_TIMEOUT;
         let mut backoff = Backoff::new(FIRST_RESEND_DELAY, MAX_RESEND_DELAY);
         let mut is_resend = false;

@@ -1,7 +1,6 @@
 //! Reads a changed config, and checks that a running gateway may switch to it.
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::config::{Config, ConfigError, FilePath, Files, RedisConfig};
@@ -12,7 +11,6 @@ use crate::server::tls::{ReloadableTls, TlsUpdate, listener_tls};
 
 /// Loads the config file again. It remembers how the process was started, which limits what a reload may change.
 pub struct ConfigLoader {
-    file: PathBuf,
     at_start: StartupSettings,
     /// The main listener's address, if there is such a listener.
     listening_at: Option<SocketAddr>,
@@ -30,7 +28,6 @@ pub struct LoadedConfig {
 
 impl ConfigLoader {
     pub fn new(
-        file: PathBuf,
         config: &Config,
         options: &ServeOptions,
         main_listener: Option<&HttpListener>,
@@ -38,7 +35,6 @@ impl ConfigLoader {
         let unless_overridden =
             |flag: Option<SocketAddr>, address| (flag.is_none() && !options.stdio).then_some(address);
         ConfigLoader {
-            file,
             at_start: StartupSettings {
                 listen: unless_overridden(options.listen, config.listen()),
                 admin_listen: unless_overridden(options.admin_listen, config.admin_listen()),
@@ -52,14 +48,10 @@ impl ConfigLoader {
         }
     }
 
-    pub fn file_name(&self) -> String {
-        self.file.file_name().unwrap_or_default().to_string_lossy().into_owned()
-    }
-
     /// Loads the config that should replace `current`, and notes in `files` each file that it reads. It blocks.
     pub fn load(&self, files: Arc<Files>, current: &Config) -> Result<LoadedConfig, ConfigError> {
-        let config = Config::load(&self.file, files)?;
-        if config.is_blank && !current.is_blank {
+        let config = current.reload(files)?;
+        if config.is_blank() && !current.is_blank() {
             return Err(ConfigError::new("the file is empty; write `upstreams: {}` to serve nothing"));
         }
         let would_open = |key| {
@@ -68,7 +60,7 @@ impl ConfigLoader {
         if current.auth_config().is_some() && config.auth_config().is_none() {
             return Err(would_open("auth"));
         }
-        if current.policy.is_some() && config.policy.is_none() {
+        if current.main_settings().policy.is_some() && config.main_settings().policy.is_none() {
             return Err(would_open("policy"));
         }
         require_auth(&config, self.listening_at)?;

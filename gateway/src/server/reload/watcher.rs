@@ -1,27 +1,33 @@
-//! Starts a reload on SIGHUP or when a file of the config changes, and reports how it ended.
+//! Changes the config in force: on SIGHUP, when one of its files changes, and when discovery finds something else.
 //!
 //! Files are polled and compared by content, which also notices a swapped symlink. SIGHUP loads them at once, even while
 //! they keep changing.
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use tokio::signal::unix::Signal;
 use tokio::task::spawn_blocking;
-use tokio::time::timeout;
+use tokio::time::{MissedTickBehavior, interval, timeout};
 
 use super::loader::{ConfigLoader, LoadedConfig};
-use crate::config::{Config, ConfigError, Files};
-use crate::doors::admin::{AdminState, ReloadStatus};
+use super::status::{self, ReloadOutcome, ValidityGauges};
+use crate::config::{Config, ConfigError, Files, InputScope};
+use crate::discovery::DiscoveryFollower;
+use crate::doors::admin::AdminState;
 use crate::server::control::ControlHandle;
 use crate::server::prepare::PreparedConfig;
 use crate::snapshot::RuntimeConfig;
-use crate::telemetry::metrics::{METRICS, ok_or_error};
-use crate::telemetry::{secrets, timestamp};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 /// The files must stay the same for this long before they are loaded, so that a half-written one is not.
 const DEBOUNCE: Duration = Duration::from_millis(250);
+/// How often a reload waits for delegated files to stay the same. No team may hold up the main file's changes.
+const MAX_WAITS_FOR_TEAMS: usize = 2;
+
+/// Makes a new config ready to serve, given the current one. It blocks.
+pub type PrepareConfig =
+    Arc<dyn Fn(Config, &RuntimeConfig) -> Result<PreparedConfig, ConfigError> + Send + Sync>;
 
 /// Watches the config file, and every file that it refers to.
 pub struct ConfigWatcher {
@@ -31,104 +37,132 @@ pub struct ConfigWatcher {
     sighup: Signal,
 }
 
+/// The way to a running gateway's config.
+struct ConfigSwitch {
+    admin: Arc<AdminState>,
+    prepare: PrepareConfig,
+    control: ControlHandle,
+}
+
+impl ConfigSwitch {
+    fn current(&self) -> Arc<RuntimeConfig> {
+        self.admin.gateway.snapshot().runtime.clone()
+    }
+
+    /// Runs `work` on the blocking pool, and makes an error of a panic.
+    async fn blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&RuntimeConfig, &PrepareConfig) -> Result<T, ConfigError> + Send + 'static,
+    ) -> Result<T, ConfigError> {
+        let (current, prepare) = (self.current(), self.prepare.clone());
+        let done = spawn_blocking(move || work(&current, &prepare)).await;
+        done.unwrap_or_else(|panic| {
+            Err(ConfigError::new(format!("the config could not be prepared: {panic}")))
+        })
+    }
+
+    /// Switches to what `change` makes of the config in force, if it makes anything.
+    async fn amend(&self, change: impl FnOnce(&Config) -> Option<Config> + Send + 'static) {
+        let amending = async {
+            let preparing = self.blocking(|current, prepare| {
+                change(&current.config).map(|it| prepare(it, current)).transpose()
+            });
+            match preparing.await? {
+                Some(prepared) => self.control.reload(prepared, None).await,
+                None => Ok(()),
+            }
+        };
+        if let Err(error) = amending.await {
+            tracing::error!(error = error.to_string(), "the config in force could not be updated");
+        }
+    }
+}
+
 impl ConfigWatcher {
     pub fn new(loader: ConfigLoader, files: Arc<Files>, sighup: Signal) -> ConfigWatcher {
         ConfigWatcher { loader: Arc::new(loader), files, sighup }
     }
 
-    /// Reloads until the task is aborted. `prepare` makes a new config ready to serve, given the current one.
-    pub async fn run<Prepare>(mut self, admin: Arc<AdminState>, prepare: Prepare, control: ControlHandle)
-    where
-        Prepare: Fn(Config, &RuntimeConfig) -> Result<PreparedConfig, ConfigError> + Clone + Send + 'static,
-    {
-        self.report_validity(true);
+    /// Runs until the task is aborted.
+    pub async fn run(mut self, admin: Arc<AdminState>, prepare: PrepareConfig, control: ControlHandle) {
+        let switch = ConfigSwitch { admin, prepare, control };
+        let mut discovery = DiscoveryFollower::new(&switch.current().config);
+        let mut gauges = ValidityGauges::default();
+        let mut polls = interval(POLL_INTERVAL);
+        polls.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        discovery.follow(&switch.current().config);
+        gauges.set(&switch.current().config, None);
         loop {
-            let mut is_forced = self.until_change().await;
-            let loaded = loop {
-                is_forced = is_forced || self.until_stable().await;
-                self.files = Arc::default();
-                let loader = self.loader.clone();
-                let files = self.files.clone();
-                let current = admin.gateway.snapshot();
-                let prepare = prepare.clone();
-                let loaded = spawn_blocking(move || {
-                    let LoadedConfig { config, tls, needs_restart } = loader.load(files, current.config())?;
-                    Ok((prepare(config, &current.runtime)?, tls, needs_restart))
-                })
-                .await;
-                // If a file has changed during the load, the config may mix old and new, so it is loaded again.
-                if is_forced || self.is_as_loaded(self.digest_now().await) {
-                    break loaded.unwrap_or_else(|panic| {
-                        Err(ConfigError::new(format!("the config could not be prepared: {panic}")))
-                    });
+            let is_forced = tokio::select! {
+                biased;
+                _ = self.sighup.recv() => true,
+                _ = polls.tick() => false,
+                () = discovery.until_change() => {
+                    let found = discovery.found();
+                    switch.amend(|config| (*config.discovered() != found).then(|| config.with_discovered(found))).await;
+                    discovery.follow(&switch.current().config);
+                    gauges.set(&switch.current().config, switch.admin.last_reload.load().as_deref());
+                    continue;
                 }
             };
-            let outcome = match loaded {
-                Ok((prepared, tls, needs_restart)) => {
-                    control.reload(prepared, tls).await.map(|()| needs_restart)
-                }
-                Err(error) => Err(error),
-            };
-            self.report_validity(outcome.is_ok());
-            report(outcome, &admin);
+            if !is_forced && self.is_as_loaded(InputScope::All).await {
+                continue;
+            }
+            let outcome = self.reload(is_forced, &switch).await;
+            if outcome.is_err() {
+                switch.amend(Config::with_revocations).await;
+            }
+            let current = switch.current();
+            let status = status::status_of(&outcome, &current.config);
+            discovery.follow(&current.config);
+            gauges.set(&current.config, Some(&status));
+            status::report(&outcome, status, &switch.admin);
         }
     }
 
-    /// Waits for SIGHUP or a changed file. Returns whether it was the signal.
-    async fn until_change(&mut self) -> bool {
-        loop {
-            let got_signal = timeout(POLL_INTERVAL, self.sighup.recv()).await.is_ok();
-            if got_signal || !self.is_as_loaded(self.digest_now().await) {
-                return got_signal;
+    async fn reload(&mut self, mut is_forced: bool, switch: &ConfigSwitch) -> ReloadOutcome {
+        let (prepared, tls, needs_restart) = loop {
+            is_forced = is_forced || self.until_stable().await;
+            self.files = Arc::default();
+            let (loader, files) = (self.loader.clone(), self.files.clone());
+            let loading = switch.blocking(move |current, prepare| {
+                let LoadedConfig { config, tls, needs_restart } = loader.load(files, &current.config)?;
+                Ok((prepare(config, current)?, tls, needs_restart))
+            });
+            let loaded = loading.await;
+            // If a file has changed during the load, the config may mix old and new, so it is loaded again.
+            if is_forced || self.is_as_loaded(InputScope::Main).await {
+                break loaded?;
             }
-        }
+        };
+        switch.control.reload(prepared, tls).await.map(|()| needs_restart)
     }
 
     /// Waits for SIGHUP, or until two digests in a row agree. Returns whether it was the signal.
     async fn until_stable(&mut self) -> bool {
-        let mut previous = self.digest_now().await;
+        let mut waits = 0;
         loop {
+            let scope = if waits < MAX_WAITS_FOR_TEAMS { InputScope::All } else { InputScope::Main };
+            let main_before = self.digest_now(InputScope::Main).await;
+            let before = self.digest_now(scope).await;
             let got_signal = timeout(DEBOUNCE, self.sighup.recv()).await.is_ok();
-            let digest = self.digest_now().await;
-            if got_signal || digest == previous {
+            waits += 1;
+            let is_stable = self.digest_now(scope).await == before
+                || waits == MAX_WAITS_FOR_TEAMS && self.digest_now(InputScope::Main).await == main_before;
+            if got_signal || is_stable {
                 return got_signal;
             }
-            previous = digest;
         }
     }
 
-    fn report_validity(&self, is_valid: bool) {
-        METRICS.config_valid.with_label_values(&[self.loader.file_name()]).set(is_valid.into());
-    }
-
     /// A digest of what the watched files hold now.
-    async fn digest_now(&self) -> Option<u64> {
+    async fn digest_now(&self, scope: InputScope) -> Option<u64> {
         let files = self.files.clone();
-        spawn_blocking(move || files.digest_now()).await.ok()
+        spawn_blocking(move || files.digest_now(scope)).await.ok()
     }
 
-    /// Whether `digest` is that of the files as the last load read them.
-    fn is_as_loaded(&self, digest: Option<u64>) -> bool {
-        digest == Some(self.files.digest_from(0))
+    /// Whether the files are as the last load read them.
+    async fn is_as_loaded(&self, scope: InputScope) -> bool {
+        self.digest_now(scope).await == Some(self.files.digest_as_read(scope))
     }
-}
-
-/// Records a reload in the log, the metrics and the status page. `Ok` holds the keys whose change takes a restart.
-fn report(outcome: Result<Vec<&'static str>, ConfigError>, admin: &AdminState) {
-    match &outcome {
-        Ok(keys) if keys.is_empty() => tracing::info!("config reloaded"),
-        Ok(keys) => tracing::warn!(
-            needs_restart = keys.join(", "),
-            "config reloaded, but for the keys that take a restart"
-        ),
-        Err(error) => tracing::error!(error = error.to_string(), "config not reloaded"),
-    }
-    METRICS.reloads.with_label_values(&[ok_or_error(&outcome)]).inc();
-    admin.last_reload.store(Some(Arc::new(ReloadStatus {
-        time: timestamp(SystemTime::now()),
-        ok: outcome.is_ok(),
-        error: outcome.as_ref().err().map(|error| secrets::mask(&error.to_string()).into_owned()),
-        faulty_file: outcome.as_ref().err().and_then(|error| Some(error.place.as_ref()?.file.clone())),
-        needs_restart: outcome.unwrap_or_default(),
-    })));
 }

@@ -31,7 +31,7 @@ pub fn fetch_failure(cause: &str) -> Failure {
 
 impl TokenEndpoint {
     pub fn new(settings: &OAuthClient, upstream: &UpstreamConfig) -> Result<TokenEndpoint, String> {
-        let client = HttpClient::new(settings.tls.as_ref().or(upstream.tls.as_ref()))?;
+        let client = HttpClient::for_upstream(upstream, settings.tls.as_ref())?;
         let resource = settings
             .resource
             .clone()

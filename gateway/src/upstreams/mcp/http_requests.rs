@@ -99,7 +99,7 @@ pub async fn send(
     headers: &HeaderMap,
     body: Rope,
 ) -> Result<HttpResponse, Failure> {
-    let response = connection.server.outbound.client.send(method, address, || headers.clone(), body).await?;
+    let response = connection.server.client.send(method, address, || headers.clone(), body).await?;
     if response.status.is_success() {
         connection.keep_cookies(&response.headers);
     }

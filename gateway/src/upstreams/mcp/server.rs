@@ -1,5 +1,6 @@
 //! What all connections to one MCP server share.
 
+use crate::net::client::HttpClient;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -15,6 +16,8 @@ use crate::wire::revision::Revision;
 /// One address or command of an MCP upstream.
 pub struct McpServer {
     pub outbound: Arc<Outbound>,
+    /// The upstream's client, or with `replicas: dns` this replica's own.
+    pub client: Arc<HttpClient>,
     /// `None` for a command.
     pub address: Option<Arc<Address>>,
     /// What the last handshake found, so that the next one need not probe.

@@ -35,7 +35,7 @@ pub async fn post_request(
     let address = own_address.as_deref().unwrap_or(address);
     let make_headers = || request_headers(connection, sent);
     let mut response =
-        connection.server.outbound.client.send(HttpMethod::POST, address, make_headers, message).await?;
+        connection.server.client.send(HttpMethod::POST, address, make_headers, message).await?;
     if !response.status.is_success() {
         if response.status == StatusCode::BAD_REQUEST
             && let Some(attempt_state) = sent.attempt_state

@@ -1,5 +1,6 @@
 //! What the rest of the gateway can do with one MCP server.
 
+use crate::net::client::HttpClient;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -28,6 +29,7 @@ impl McpUpstream {
     /// With `one_client`, the whole gateway serves a single client, so even a shared session is that client's.
     pub fn new(
         outbound: Arc<Outbound>,
+        client: Arc<HttpClient>,
         url: Option<&HttpUrl>,
         signals: Arc<Signals>,
         one_client: bool,
@@ -37,6 +39,7 @@ impl McpUpstream {
         let address = url.map(|url| Arc::new(Address::pooled(url.0.clone())));
         let server = Arc::new(McpServer {
             outbound,
+            client,
             address,
             detected: Mutex::default(),
             signals,

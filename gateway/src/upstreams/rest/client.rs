@@ -1,5 +1,6 @@
 //! Sends one request to a REST backend, with the upstream's headers and credentials, and reads the whole reply.
 
+use crate::net::client::HttpClient;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -19,15 +20,21 @@ const MAX_URL_LEN: usize = 65_000;
 
 pub struct RestClient {
     pub outbound: Arc<Outbound>,
+    /// The upstream's client, or with `replicas: dns` this replica's own.
+    pub http: Arc<HttpClient>,
     /// The address of a plain HTTP backend, which uses the gateway's own connection pool. `None` over TLS, where a
     /// backend may speak HTTP/2, which needs reqwest.
     pooled_address: Option<Box<Address>>,
 }
 
 impl RestClient {
-    pub fn new(outbound: Arc<Outbound>, url: Option<&Url>) -> RestClient {
+    pub fn new(outbound: Arc<Outbound>, http: Arc<HttpClient>, url: Option<&Url>) -> RestClient {
         let plain_url = url.filter(|url| url.scheme() == "http");
-        RestClient { outbound, pooled_address: plain_url.map(|url| Box::new(Address::pooled(url.clone()))) }
+        RestClient {
+            outbound,
+            http,
+            pooled_address: plain_url.map(|url| Box::new(Address::pooled(url.clone()))),
+        }
     }
 
     pub async fn send(
@@ -65,8 +72,7 @@ impl RestClient {
         };
         let body = request.body.clone().unwrap_or_default().into();
         attempt_state.sent.store(true, Relaxed);
-        let mut response =
-            self.outbound.client.send(request.method.clone(), &address, || headers.clone(), body).await?;
+        let mut response = self.http.send(request.method.clone(), &address, || headers.clone(), body).await?;
         call.request.backend_status.store(response.status.as_u16(), Relaxed);
         let body = response.read_into(self.outbound.reply_collector()).await?;
         let caller = Some(&*call.request.caller);

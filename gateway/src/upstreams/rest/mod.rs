@@ -8,6 +8,7 @@ mod reply;
 mod rest_call;
 mod shown_headers;
 
+use crate::net::client::HttpClient;
 use std::collections::HashSet;
 use std::sync::Arc;
 
@@ -45,11 +46,12 @@ pub struct RestUpstream {
 impl RestUpstream {
     pub fn new(
         outbound: Arc<Outbound>,
+        http: Arc<HttpClient>,
         url: Option<&HttpUrl>,
         api: Option<Arc<Description>>,
     ) -> RestUpstream {
         let url = url.map(|url| url.0.clone());
-        RestUpstream { client: RestClient::new(outbound, url.as_ref()), url, api }
+        RestUpstream { client: RestClient::new(outbound, http, url.as_ref()), url, api }
     }
 
     fn config(&self) -> &config::UpstreamConfig {
@@ -83,8 +85,8 @@ impl RestUpstream {
             // Nothing is sent that needs the token, but fetching it shows whether the credentials are good.
             outbound.headers(None, Scope::default()).await?;
             if let Some(root) = self.url.as_ref().and_then(|url| url.join("/").ok()) {
-                outbound
-                    .client
+                self.client
+                    .http
                     .send(HttpMethod::OPTIONS, &Address::new(root), HeaderMap::new, Rope::default())
                     .await?;
             }
@@ -103,8 +105,9 @@ impl RestUpstream {
                 url.set_query(base.query());
             }
         }
-        let mut response = outbound
+        let mut response = self
             .client
+            .http
             .send(HttpMethod::GET, &Address::new(url), || headers.clone(), Rope::default())
             .await?;
         // A long page is no fault, but one that breaks off is.
@@ -128,7 +131,7 @@ impl RestUpstream {
 
     /// Opens a TCP connection, and closes it again. `None` if there is no one address to try, or a proxy is in between.
     pub async fn check_connection(&self) -> Option<Result<(), Failure>> {
-        Some(Address::new(self.url.clone()?).check_connection().await?.map_err(Failure::from))
+        Some(self.client.http.check_connection(self.url.as_ref()?).await?.map_err(Failure::from))
     }
 
     pub async fn send(&self, call: UpstreamCall<'_>, attempt_state: &AttemptState) -> CallResult {

@@ -1,0 +1,97 @@
+//! What one version of a delegated file or Service adds to the config.
+
+use std::sync::Arc;
+
+use super::restrictions;
+use crate::config::checks::{self, ConfigCursor};
+use crate::config::files::digest;
+use crate::config::node::ConfigNode;
+use crate::config::read_settings::read_settings;
+use crate::config::tree_loader::TreeLoader;
+use crate::config::{ConfigError, FileLine, Globs, Selection, Selector, Settings, ShortOr, secrets};
+
+pub struct Additions {
+    /// Only its upstreams, endpoints, rules, rate limits and tests count.
+    pub own: Settings,
+    /// Where it starts, for errors that have no better place.
+    pub place: FileLine,
+    pub warnings: Vec<String>,
+    pub secrets: Vec<String>,
+}
+
+impl Additions {
+    /// Reads a tree that `loader` has made. `main` are the main file's settings.
+    pub fn read(
+        mut root: ConfigNode,
+        loader: TreeLoader<'_>,
+        main: &Settings,
+    ) -> Result<Additions, ConfigError> {
+        let TreeLoader { files, mut errors, mut warnings, mut disabled, substitutions } = loader;
+        errors.extend(restrictions::remove_forbidden_keys(&mut root));
+        let secrets = secrets::find(&root, &substitutions);
+        let mut own = read_settings(&mut root, main.max_name, files, &mut errors)?;
+        let written = root.get("upstreams").map(ConfigNode::members).unwrap_or_default();
+        disabled
+            .extend(written.iter().map(|it| it.key.clone()).filter(|name| !own.upstreams.contains_key(name)));
+        errors.extend(restrictions::check(&own, &disabled, &ConfigCursor::root(&root), main));
+        let report = checks::of_entries(&own, main, &root, &disabled);
+        // A restriction often says better what a later check finds too.
+        ConfigError::none_of(if errors.is_empty() { report.errors } else { errors })?;
+
+        warnings.extend(report.warnings);
+        let of_others =
+            |(_, warning)| format!("{warning}; a delegated file's rules reach only its own upstreams");
+        warnings.extend(report.unknown_upstreams.into_iter().map(of_others));
+        narrow(&mut own, &root.place).map_err(|why| root.place.error(why))?;
+        Ok(Additions { own, place: root.place, warnings, secrets })
+    }
+
+    pub fn add_to(&self, settings: &mut Settings) {
+        let own = &self.own;
+        settings.upstreams.extend(own.upstreams.clone());
+        settings.endpoints.extend(own.endpoints.clone());
+        settings.rate_limits.extend_from_slice(&own.rate_limits);
+        settings.tests.extend_from_slice(&own.tests);
+        let Some(rules) = &own.policy else { return };
+        if settings.policy.is_none() {
+            settings.default_deny_only_for = Some(Default::default());
+        }
+        if let Some(upstreams) = &mut settings.default_deny_only_for {
+            upstreams.extend(own.upstreams.keys().cloned());
+        }
+        settings.policy.get_or_insert_default().extend_from_slice(rules);
+    }
+}
+
+/// Makes every selection of `own` select only among its own upstreams.
+fn narrow(own: &mut Settings, place: &FileLine) -> Result<(), String> {
+    let names: Vec<String> = own.upstreams.keys().cloned().collect();
+    let narrowed = |selection: Option<Selection>| {
+        let mut selector = match selection {
+            Some(ShortOr::Full(selector)) => selector,
+            Some(ShortOr::Short(tools)) => Selector { tools: Some(tools), ..Selector::default() },
+            None => Selector::default(),
+        };
+        let is_selected =
+            |name: &&String| selector.upstreams.as_ref().is_none_or(|globs| globs.matches(name));
+        selector.upstreams = Some(Globs::new(names.iter().filter(is_selected).cloned().collect())?);
+        Ok::<_, String>(Some(ShortOr::Full(selector)))
+    };
+    for rule in own.policy.iter_mut().flatten() {
+        for selection in [&mut rule.allow, &mut rule.deny, &mut rule.confirm, &mut rule.approve] {
+            if selection.is_some() {
+                *selection = narrowed(selection.take())?;
+            }
+        }
+    }
+    for endpoint in own.endpoints.values_mut().map(Arc::make_mut) {
+        endpoint.include = narrowed(endpoint.include.take())?;
+    }
+    for limit in &mut own.rate_limits {
+        let tools = limit.tools.take().map_or_else(|| Globs::new(vec!["*".into()]), Ok)?;
+        limit.select = narrowed(limit.select.take().or(Some(ShortOr::Short(tools))))?;
+        // Two teams may write the same limit, and must not share its buckets. Replicas may differ in the folder.
+        limit.digest = digest(&(limit.digest, place.file.file_name()));
+    }
+    Ok(())
+}
