@@ -44,3 +44,6 @@ policy:
   - allow: {upstreams: "*"}
   - confirm: "*"
     when_args: "'outward' in tool.labels && 'untrusted' in seen && 'private' in seen"
+  # A prompt's arguments and a resource's URI can carry data too, and can't be confirmed.
+  - deny: {prompts: "*", resources: "*"}
+    when_args: "'outward' in tool.labels && 'untrusted' in seen && 'private' in seen"

@@ -24,7 +24,6 @@ fn files(pattern: PathBuf) -> impl Iterator<Item = PathBuf> {
 /// the text as it is.
 fn findings_in(paths: impl Iterator<Item = PathBuf>) -> Vec<(String, String, u64)> {
     let server = Mcp::new(MODERN);
-    server.tool("file", |call| call.text(text_of(Path::new(call.args["path"].as_str().unwrap()))));
     let gateway = Gateway::serve(format!(
         "guards:
   - {{detect: [secrets, hidden_text], action: log, stages: [result]}}
@@ -35,8 +34,12 @@ fn findings_in(paths: impl Iterator<Item = PathBuf>) -> Vec<(String, String, u64
     let series = regex::Regex::new(&format!(r#"(?m)^{FINDINGS}\{{.*kind="(\w+)".*\}} (\d+)$"#)).unwrap();
     let (mut totals, mut findings) = (BTreeMap::new(), Vec::new());
     for path in paths {
-        let reply = post(format!("{}/v1/tools/a__file", gateway.url), json!({"path": path})).fetch();
-        assert_eq!(reply.status, 200, "{:.500}", reply.text);
+        // An unoptimised build would take longer over a whole large file than a test waits for a reply.
+        for lines in Vec::from_iter(text_of(&path).split_inclusive('\n')).chunks(20_000) {
+            let reply =
+                post(format!("{}/v1/tools/a__echo", gateway.url), json!({"text": lines.concat()})).fetch();
+            assert_eq!(reply.status, 200, "{:.500}", reply.text);
+        }
         for found in series.captures_iter(&gateway.admin_get("/metrics").text) {
             let total: u64 = found[2].parse().unwrap();
             let count = total - totals.insert(found[1].to_owned(), total).unwrap_or(0);

@@ -8,6 +8,7 @@ mod pins;
 mod places;
 mod records;
 mod samples;
+mod side_doors;
 
 use crate::access::kit::*;
 

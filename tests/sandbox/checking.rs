@@ -54,6 +54,25 @@ fn a_missing_path_and_an_argument_outside_the_sandbox_are_warnings() {
 }
 
 #[test]
+fn a_path_in_env_outside_the_sandbox_and_a_link_that_another_server_could_plant_are_named() {
+    let setup = Setup::empty().file("shared/page", "").file("private/page", "");
+    let graph = setup.path("private/graph.json");
+    setup.write(
+        CONFIG_FILE,
+        config(json!({"a": {"command": "cat", "env": {"GRAPH": graph}, "sandbox": true}})),
+    );
+    assert_has(setup.run(&["check"]).exits(0), "its `env` GRAPH names a path outside its sandbox");
+
+    std::os::unix::fs::symlink(setup.path("private"), setup.path("shared/public")).unwrap();
+    let servers = json!({
+        "writer": {"command": "cat", "sandbox": {"write": "shared"}},
+        "reader": {"command": "cat", "sandbox": {"read": "shared/public"}},
+    });
+    setup.write(CONFIG_FILE, config(servers));
+    assert_has(setup.run(&["check"]).exits(2), "leads out of a folder which `writer` may write");
+}
+
+#[test]
 fn a_server_that_fails_is_told_what_its_sandbox_lacks() {
     let setup = Setup::empty()
         .file("data/settings", "")

@@ -2,6 +2,7 @@
 //!
 //! All callers share a catalog, so a guard's `when` is evaluated with no caller. If it needs one, the guard applies.
 
+use super::listing::OperationFacts;
 use std::sync::Arc;
 
 use super::entry::Entry;
@@ -43,11 +44,25 @@ impl<'a> DefinitionGuards<'a> {
         chain
             .inspect(&Json::from(&*subject.name), Guarded { may_change: false, ..uncounted })
             .map_err(refused)?;
-        // `man` shows this schema, which may be longer than the listed one.
-        if let Some(tool) = entry.tool.as_mut().and_then(Arc::get_mut)
-            && let Some(schema) = chain.inspect(&tool.schema, uncounted).map_err(refused)?
-        {
-            tool.schema = schema;
+        // `man` shows the category, and this schema, which may be longer than the listed one.
+        if let Some(tool) = entry.tool.as_mut().and_then(Arc::get_mut) {
+            if let Some(schema) = chain.inspect(&tool.schema, uncounted).map_err(refused)? {
+                tool.schema = schema;
+            }
+            let mut category = tool.category.to_string();
+            chain.inspect_text(&mut category, uncounted).map_err(refused)?;
+            tool.category = category.into();
+            // A signature shows the reply's fields, and a manual page the path.
+            if let Some(operation) = &tool.operation {
+                let shown = Object::new()
+                    .with("path", &*operation.path)
+                    .with_some("reply", operation.reply_schema.as_ref());
+                if !matches!(chain.inspect(&shown.into(), uncounted), Ok(None)) {
+                    let path = "…".into();
+                    tool.operation =
+                        Some(Arc::new(OperationFacts { path, reply_schema: None, ..(**operation).clone() }));
+                }
+            }
         }
         Ok(match redacted.and_then(|definition| definition.object()) {
             Some(definition) => entry.with_definition(definition),

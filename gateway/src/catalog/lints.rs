@@ -125,6 +125,8 @@ pub fn in_selections(
             {
                 let hint = if written.contains("://") {
                     "; for a URI, write `{resources: ...}`".into()
+                } else if settings.upstreams.contains_key(written) {
+                    format!("; for all of that upstream, write `{{upstreams: {written}}}`")
                 } else {
                     did_you_mean(selector.as_str().trim_matches('*'), names.iter().copied())
                 };

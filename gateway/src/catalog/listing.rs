@@ -22,7 +22,7 @@ pub struct ListedEntry {
 }
 
 /// What an OpenAPI description says of a tool, beyond its definition.
-#[derive(Hash, Serialize, Deserialize)]
+#[derive(Clone, Hash, Serialize, Deserialize)]
 pub struct OperationFacts {
     pub method: String,
     pub path: String,

@@ -4,6 +4,7 @@
 //! upstream's own tool name, the `sha256` of the definition with its keys sorted, and the `definition`. Format 2 adds
 //! `prompts` and `instructions` in the same form. A file that has neither is written as format 1.
 
+use crate::telemetry::is_invisible;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
@@ -132,6 +133,15 @@ impl Pins {
         self.instructions.retain(|_, pins| !pins.is_empty());
         let has_only_tools = self.prompts.is_empty() && self.instructions.is_empty();
         self.version = if has_only_tools { TOOLS_ONLY_VERSION } else { VERSION };
-        serde_json::to_string_pretty(&self).unwrap_or_default() + "\n"
+        // A reviewer of the file's diff must see what a model would read.
+        let mut text = String::new();
+        for character in serde_json::to_string_pretty(&self).unwrap_or_default().chars() {
+            if is_invisible(character) {
+                text.extend(character.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
+            } else {
+                text.push(character);
+            }
+        }
+        text + "\n"
     }
 }

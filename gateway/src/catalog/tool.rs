@@ -38,7 +38,7 @@ pub struct Tool {
     /// Whether the gateway checks arguments against `schema`.
     pub validates: bool,
     pub app: AppSettings,
-    operation: Option<Arc<OperationFacts>>,
+    pub(super) operation: Option<Arc<OperationFacts>>,
     /// The arguments that clients repeat in `Mcp-Param-*` headers.
     pub exposed_mirrors: MirroredParams,
     /// The arguments that the gateway repeats in such headers for the upstream, injected ones too.

@@ -61,7 +61,10 @@ pub async fn calls(arguments: &Arguments, options: &CallLogArgs, limit: Option<u
     let row = |call: &LoggedCall| {
         let line = call.line();
         let text = |key| on_one_line(&line.str(key).unwrap_or_default());
-        let why = on_one_line(&why_it_failed(&line));
+        let findings = line.get("findings").and_then(|kinds| kinds.read::<Vec<String>>());
+        let findings =
+            findings.map(|kinds| format!("Guards found: {}. ", kinds.join(", "))).unwrap_or_default();
+        let why = on_one_line((findings + &why_it_failed(&line)).trim_end());
         [
             text("time"),
             users.get(&call.user).map_or("-".into(), |user| on_one_line(&user.label)),

@@ -4,6 +4,7 @@ use super::arguments::{Arguments, ExplainArgs};
 use super::error::{CliError, CommandResult};
 use super::{connection, output};
 use crate::methods::explain::Explanation;
+use crate::util::suggest::did_you_mean;
 use crate::wire::json::{Json, Object};
 use crate::wire::revision::Method;
 
@@ -11,7 +12,14 @@ pub async fn run(arguments: &Arguments, options: &ExplainArgs) -> CommandResult 
     let (local, caller) = connection::start_local(arguments, &options.caller).await?;
     let params = Object::new().with("name", &*options.tool).with_some("arguments", options.args.as_ref());
     let mut request = connection::request(&caller, Method::CallTool, params);
-    request.supposed_seen = Some(options.seen.clone().into());
+    let seen: Vec<_> =
+        options.seen.iter().map(|label| label.trim().to_owned()).filter(|it| !it.is_empty()).collect();
+    let known = local.gateway.snapshot().config().all_labels();
+    for label in seen.iter().filter(|label| !known.contains(label)) {
+        let hint = did_you_mean(label, known.iter().map(String::as_str));
+        output::note(&format!("warning: no upstream or tool has the label `{label}`{hint}"));
+    }
+    request.supposed_seen = Some(seen.into());
     let explaining = local.gateway.explain(request);
     let explanation = output::waiting_for(output::UPSTREAMS, explaining).await;
     local.stop().await?;

@@ -86,6 +86,10 @@ impl<'de> Deserialize<'de> for GuardPattern {
                 r"in double quotes, \b is a backspace; put the pattern in single quotes",
             ));
         }
+        let has_slashes = source.strip_prefix('/').and_then(|it| it.rsplit_once('/'));
+        if has_slashes.is_some_and(|(_, flags)| matches!(flags, "i" | "g" | "gi" | "ig" | "m" | "gm")) {
+            return Err(D::Error::custom("leave out the slashes and flags; start with (?i) to ignore case"));
+        }
         // Only the form for text refuses a pattern that could match part of a character.
         if regex::Regex::new(&source).map_err(invalid)?.is_match("") {
             return Err(D::Error::custom("this matches empty text; use + in place of *"));

@@ -1,5 +1,7 @@
 //! Reads a config's tree as settings. What can't be read is reported and left out, so that one run finds every error.
 
+use crate::expr::Compile;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -66,12 +68,15 @@ pub fn read_settings(
         }
     }
     add_fallback_labels(&mut read_upstreams);
-    for sandbox in read_upstreams.iter_mut().filter_map(|upstream| upstream.sandbox.as_mut()) {
+    let writable: Vec<_> = read_upstreams.iter().flat_map(fixed_writable_paths).collect();
+    for (name, sandbox) in read_upstreams.iter_mut().filter_map(|it| Some((&it.name, it.sandbox.as_mut()?))) {
         if matches!(sandbox, Switch::Set(true)) {
             *sandbox = Switch::Detailed(SandboxConfig::default());
         }
         if let Switch::Detailed(sandbox) = sandbox {
             sandbox.protected = protected_paths::of(&settings, &config_files, files);
+            sandbox.writable_by_others =
+                writable.iter().filter(|(owner, _)| owner != name).cloned().collect();
         }
     }
     settings.upstreams =
@@ -144,6 +149,12 @@ fn errors_of_each_key(upstream: &ConfigNode, files: &Files) -> Vec<ConfigError> 
         Some(Tools::read(&alone).err()?.under("tools"))
     });
     upstream.members().iter().filter_map(error_of).chain(of_tools).collect()
+}
+
+/// What an upstream's sandbox lets it write whoever calls, each after its name.
+fn fixed_writable_paths(upstream: &UpstreamConfig) -> impl Iterator<Item = (String, PathBuf)> {
+    let fixed = upstream.sandbox().into_iter().flat_map(|it| &it.write).filter(|it| it.used_variables() == 0);
+    fixed.map(|path| (upstream.name.clone(), upstream.resolve(&path.fixed_texts().concat())))
 }
 
 fn add_fallback_labels(upstreams: &mut [UpstreamConfig]) {

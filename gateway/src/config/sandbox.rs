@@ -26,6 +26,9 @@ pub struct SandboxConfig {
     /// The gateway's own files, which no path may hold.
     #[serde(skip)]
     pub protected: Vec<ProtectedPath>,
+    /// The fixed paths that each other sandbox may write, after its upstream's name.
+    #[serde(skip)]
+    pub writable_by_others: Vec<(String, PathBuf)>,
 }
 
 impl SandboxConfig {

@@ -74,6 +74,10 @@ impl Scanner {
             let range = removed.offset_of(finding.range.start)..removed.offset_of(finding.range.end - 1) + 1;
             found.push(Finding { range, ..finding })?;
         }
+        // Hidden text may also be all that parts a secret from the word beside it, or may itself hold one.
+        for finding in self.find_visible(&with_word_breaks(text, &hidden), MAX_DEPTH)? {
+            found.push(finding)?;
+        }
         if self.detectors.contains(&Detector::HiddenText) {
             // Written as an escape, a control or a bidi override is in plain sight, as in source code, and does nothing.
             let counts =
@@ -146,6 +150,15 @@ fn without(text: &[u8], ranges: &[Range<usize>]) -> Vec<u8> {
     let mut rest = Vec::with_capacity(text.len());
     starts.zip(ends).for_each(|(start, end)| rest.extend_from_slice(&text[start..end]));
     rest
+}
+
+/// `text`, with a space in place of the letter that ends each ANSI sequence among `hidden`.
+fn with_word_breaks(text: &[u8], hidden: &[Range<usize>]) -> Vec<u8> {
+    let mut broken = text.to_vec();
+    for range in hidden.iter().filter(|range| text[range.end - 1].is_ascii_alphanumeric()) {
+        broken[range.end - 1] = b' ';
+    }
+    broken
 }
 
 /// Finds where the bytes that `without` has left stood before.

@@ -120,7 +120,12 @@ pub static TOKENS: [SecretRule; 66] = [
 #[rustfmt::skip]
 pub static IN_CONTEXT: [SecretRule; 5] = [
     // A key that is cut short has no last line, and then ends with its last long line of base64.
-    rule("private_key", &[], r"(-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?:\s+[A-Za-z-]+: [ -!#-,./-\[\]-~][ -!#-\[\]-~]{0,80})*(?:\s*[A-Za-z0-9+/=]{16,})+(?:[A-Za-z0-9+/=\s]{0,64}-----END [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----)?)"),
+    // Each line may start with a few signs or digits, as in a diff, a quotation or a listing with line numbers.
+    rule("private_key", &[], concat!(
+        r"(-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?:\s+[A-Za-z-]+: [ -!#-,./-\[\]-~][ -!#-\[\]-~]{0,80})*",
+        r#"(?:\s*(?:\n[^\n\xFF\\"A-Za-z]{1,12})?[A-Za-z0-9+/=]{16,})+"#,
+        r#"(?:(?:[A-Za-z0-9+/=\s]{0,64}|(?:\r?\n[^\n\xFF\\"A-Za-z]{1,12}[A-Za-z0-9+/=]{0,15}){1,3})-----END [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----)?)"#,
+    )),
     rule("url_password", &[], r#"://[\w.%+~@-]{0,128}:([^\s/?#"\\<>`\x00-\x1F\xFF]{3,256})@[\w\[]"#),
     rule("aws_secret_key", &[], r#"(?i:secret[_ -]?access[_ -]?key)["'\xFF]?\s{0,8}[:=]\s{0,8}["'\xFF]?([A-Za-z0-9+/]{40,})"#),
     rule("azure_access_key", &[], r"(?:AccountKey|SharedAccessKey)=([A-Za-z0-9+/]{40,}=*)"),

@@ -15,6 +15,8 @@ use super::secret_rules::{IN_CONTEXT, SecretRule, TOKENS};
 const MIN_LEN: usize = 20;
 /// The shortest text that a rule of `IN_CONTEXT` matches: `://:abc@h`.
 const MIN_CONTEXT_LEN: usize = 9;
+/// A word of base64 this long is a file, such as an image, in which a rule could match by chance.
+const MIN_FILE_LEN: usize = 1024;
 /// What manuals write in place of a password.
 const STAND_INS: [&str; 8] =
     ["password", "passwd", "pass", "pwd", "secret", "token", "changeme", "mypassword"];
@@ -46,7 +48,7 @@ pub fn find(text: &[u8], found: &mut FindingList<'_>) -> Result<(), TooManyFindi
     if text.len() < MIN_CONTEXT_LEN {
         return Ok(());
     }
-    for word in long_words(text) {
+    for word in long_words(text).filter(|word| !is_file(&text[word.clone()])) {
         let (automaton, rule_positions) = &*KEYWORDS;
         let keywords = automaton.find_overlapping_iter(&text[word.clone()]);
         let mut rules = keywords.fold(0u128, |rules, keyword| rules | 1 << rule_positions[keyword.pattern()]);
@@ -61,6 +63,11 @@ pub fn find(text: &[u8], found: &mut FindingList<'_>) -> Result<(), TooManyFindi
         secrets.try_for_each(|secret| found.add(secret, rule.kind))?;
     }
     Ok(())
+}
+
+fn is_file(word: &[u8]) -> bool {
+    word.len() >= MIN_FILE_LEN
+        && word.iter().all(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(byte))
 }
 
 fn matches_in<'a>(

@@ -92,6 +92,37 @@ fn a_private_key_goes_whole_even_if_it_is_cut_short() {
 }
 
 #[test]
+fn a_private_key_goes_whatever_starts_its_lines() {
+    let lines = [
+        "-----BEGIN PRIVATE KEY-----",
+        &"MIIE".repeat(16),
+        &"MIIE".repeat(16),
+        "AB==",
+        "-----END PRIVATE KEY-----",
+    ];
+    for start in ["-", "> ", "    12\t", "   7→", "# "] {
+        let text: String = lines.iter().map(|line| format!("{start}{line}\n")).collect();
+        assert_eq!(redacted(&text), format!("{start}[redacted:private_key]\n"));
+    }
+}
+
+#[test]
+fn hidden_text_beside_or_around_a_secret_does_not_hide_it() {
+    let (token, key_id) = (token(), format!("AKIA{}", "A1B2".repeat(4)));
+    assert_eq!(redacted(&format!("ID={key_id}\0HOME=/")), "ID=[redacted:aws_access_key]HOME=/");
+    assert_eq!(redacted(&format!("token\u{1b}[1m{token}")), "token[redacted:github_token]");
+    let link = Value::from(format!("\u{1b}]8;;https://x/?t={token}\u{7}link")).to_string();
+    let only_secrets = Scanner::new(vec![Detector::Secrets], Vec::new(), &[]);
+    assert_eq!(redacted_json(&only_secrets, &link), link.replace(&token, "[redacted:github_token]"));
+}
+
+#[test]
+fn a_file_in_base64_stays_whole() {
+    let image = format!("{0}+AIza{0}", "iVBO".repeat(256));
+    assert_eq!(redacted(&image), image);
+}
+
+#[test]
 fn personal_data_must_pass_its_checks() {
     let cases = [
         ("2026 4111 1111 1111 1111 12/30", "2026 [redacted:card] 12/30"),

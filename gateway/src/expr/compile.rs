@@ -1,5 +1,6 @@
 //! Compiles a setting, and checks that it reads only the variables that exist where it is used.
 
+use super::variables::SEEN;
 use std::ops::Deref;
 
 use serde::{Deserialize, Deserializer, de::Error};
@@ -37,6 +38,10 @@ impl<T: Compile, const ALLOWED: Variables> WithVariables<T, ALLOWED> {
         };
         match compiled.used_variables() & !ALLOWED {
             0 => Ok(WithVariables(compiled)),
+            SEEN => Err(format!(
+                "`seen` can't be used here, only {}; a rule reads it in `when_args`",
+                list(ALLOWED)
+            )),
             others => Err(format!("{} can't be used here, only {}", list(others), list(ALLOWED))),
         }
     }

@@ -80,6 +80,14 @@ impl ReferencedNames {
         {
             return Err(format!("`tool` has no `{field}`{}", did_you_mean(field, TOOL_FIELDS)));
         }
+        let asks_for_label = match &node.expr {
+            Expr::Select(select) => is_seen(&select.operand),
+            Expr::Call(call) => call.func_name == "contains" && call.target.as_deref().is_some_and(is_seen),
+            _ => false,
+        };
+        if asks_for_label && !bound.iter().any(|name| name == "seen") {
+            return Err("`seen` is a list; test it as in 'private' in seen".into());
+        }
         let mut children: Vec<&IdedExpr> = Vec::new();
         let outer_bound = bound.len();
         match &node.expr {
@@ -152,6 +160,10 @@ impl ReferencedNames {
         bound.truncate(outer_bound);
         Ok(())
     }
+}
+
+fn is_seen(node: &IdedExpr) -> bool {
+    matches!(&node.expr, Expr::Ident(name) if name == "seen")
 }
 
 /// `a.b["c"]` as `[a, b, c]`.

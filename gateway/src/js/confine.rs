@@ -4,9 +4,9 @@ use std::error::Error;
 
 use nix::sys::resource::{Resource, setrlimit};
 
-use super::contract::Confinement;
+use super::contract::ProcessConfinement;
 
-pub fn apply(confinement: &Confinement) -> Result<(), Box<dyn Error>> {
+pub fn apply(confinement: &ProcessConfinement) -> Result<(), Box<dyn Error>> {
     // This limit is in whole seconds. On Linux a timer ends the script first.
     let seconds = confinement.cpu.as_secs().saturating_add(1);
     setrlimit(Resource::RLIMIT_CPU, seconds, seconds.saturating_add(1))?;

@@ -9,7 +9,7 @@ pub const EXIT_BROKEN: u8 = 5;
 
 /// What the child must know before it reads any of the script. It is the argument after `COMMAND`.
 #[derive(serde::Serialize, serde::Deserialize)]
-pub struct Confinement {
+pub struct ProcessConfinement {
     pub memory: usize,
     pub cpu: Duration,
     pub may_lack_seccomp: bool,

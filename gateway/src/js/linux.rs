@@ -8,7 +8,7 @@ use nix::sys::timer::{Expiration, Timer, TimerSetTimeFlags};
 use nix::time::ClockId;
 use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 
-use super::contract::Confinement;
+use super::contract::ProcessConfinement;
 
 type Confined = Result<(), Box<dyn std::error::Error>>;
 
@@ -33,7 +33,7 @@ const ALLOWED_CALLS: [libc::c_long; 16] = [
     libc::SYS_exit_group,
 ];
 
-pub fn limit_resources(confinement: &Confinement) -> Confined {
+pub fn limit_resources(confinement: &ProcessConfinement) -> Confined {
     nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
     if std::os::unix::process::parent_id() != confinement.gateway_pid {
         return Err("the gateway has ended already".into());

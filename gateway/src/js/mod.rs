@@ -14,7 +14,7 @@ mod source;
 use std::process::ExitCode;
 
 use contract::EXIT_BROKEN;
-pub use contract::{Confinement, EXIT_NOT_CONFINED, EXIT_OUT_OF_MEMORY};
+pub use contract::{EXIT_NOT_CONFINED, EXIT_OUT_OF_MEMORY, ProcessConfinement};
 pub use source::syntax_error;
 
 /// The argument that makes this program run a script.
@@ -22,7 +22,9 @@ pub const COMMAND: &str = "script-engine";
 
 /// The child's `main`.
 pub fn run(argument: &str) -> ExitCode {
-    let Ok(confinement) = serde_json::from_str::<Confinement>(argument) else { return EXIT_BROKEN.into() };
+    let Ok(confinement) = serde_json::from_str::<ProcessConfinement>(argument) else {
+        return EXIT_BROKEN.into();
+    };
     if confine::apply(&confinement).is_err() {
         return EXIT_NOT_CONFINED.into();
     }

@@ -39,6 +39,8 @@ pub struct ExplainedRule {
     /// Whether its `when` holds for this caller.
     pub applies: bool,
     pub reads_arguments: bool,
+    #[serde(skip)]
+    reads_seen: bool,
     /// Why one of its expressions could not be evaluated.
     pub failed: Option<String>,
     pub message: Option<String>,
@@ -53,6 +55,8 @@ impl ExplainedRule {
             "decides"
         } else if !self.applies {
             "its `when` does not hold"
+        } else if self.reads_seen {
+            "does not decide for this tool and what the caller has seen"
         } else if self.reads_arguments && has_arguments {
             "does not decide for these arguments"
         } else if self.reads_arguments {
@@ -196,6 +200,7 @@ fn explain_rule(context: &CallContext, row: &CatalogRow, rule: &Rule, facts: &Ca
         effect: format!("{:?}", rule.effect).to_lowercase(),
         applies: context.snapshot.runtime.policy.when_evaluator(caller, row.subject())(rule),
         reads_arguments: rule.settings.when_args.is_some(),
+        reads_seen: rule.settings.reads_seen(),
         failed: conditions.find_map(|condition| condition.test(&scope).err()).map(|error| error.to_string()),
         message: rule.settings.message.clone(),
         decides: false,

@@ -1,7 +1,9 @@
 //! What a request has at hand: the services that all requests share, its snapshot, and its caller's view of
 //! the catalog.
 
+use crate::config::GuardStage;
 use crate::policy::SeenStore;
+use crate::policy::{GuardChain, Guarded};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -271,7 +273,8 @@ impl CallContext {
                 .caller_catalogs
                 .get(&self.snapshot, route_id, &self.request)
                 .await
-                .map(drop);
+                .map(drop)
+                .map_err(|failure| self.guarded(failure));
         }
         let route =
             self.snapshot.routes().at(route_id).ok_or_else(|| Failure::unreachable("it was removed"))?;
@@ -284,7 +287,29 @@ impl CallContext {
         let catalog = self.services.caller_catalogs.get(&self.snapshot, route_id, &self.request).await;
         catalog.or_else(|failure| match self.snapshot.connect_catalog(route_id) {
             Some(connect_only) if failure.code == Code::ConnectionRequired => Ok(connect_only.clone()),
-            _ => Err(failure.naming(upstream)),
+            _ => Err(self.guarded(failure).naming(upstream)),
+        })
+    }
+
+    /// Shows the failure of an upstream's list to the guards, since it may quote the upstream. It belongs to no tool, so
+    /// `select` doesn't narrow them.
+    fn guarded(&self, mut failure: Failure) -> Failure {
+        // The link in this one is the gateway's own.
+        if failure.code == Code::ConnectionRequired {
+            return failure;
+        }
+        let guarded =
+            Guarded { stage: GuardStage::Result, may_change: true, findings: Some(&self.request.findings) };
+        if self.guards_of_any_upstream().inspect_text(&mut failure.advice, guarded).is_err() {
+            failure.advice = "The upstream's lists can't be read, and a guard withholds its error.".into();
+        }
+        failure
+    }
+
+    /// The guards for what an upstream says outside any call.
+    pub(super) fn guards_of_any_upstream(&self) -> GuardChain {
+        GuardChain::of(&self.snapshot.runtime.guards, |guard| {
+            guard.has_stage(GuardStage::Result) && guard.applies(Some(&self.request.caller), None)
         })
     }
 }

@@ -14,8 +14,6 @@ use crate::wire::revision::{ListKind, Method, content};
 
 /// Hostile text of this size may take a few milliseconds to scan, so a larger result leaves the worker.
 const MAX_INLINE_SIZE: usize = 64 << 10;
-/// The members of a result that the protocol reads, and no model.
-const PROTOCOL_MEMBERS: [&str; 2] = ["resultType", "cacheScope"];
 
 fn chain_for(call: &ResolvedCall<'_>, stage: GuardStage) -> GuardChain {
     let (caller, tool) = (&call.context.request.caller, &call.subject().variable);
@@ -89,11 +87,7 @@ pub fn begin(call: &ResolvedCall<'_>) -> GuardChain {
 
 /// A listening stream gets messages from any upstream, outside any call, so `select` doesn't narrow its guards.
 pub fn filter_stream(context: &CallContext) {
-    let (request, guards) = (&context.request, &context.snapshot.runtime.guards);
-    let chain = GuardChain::of(guards, |it| {
-        it.has_stage(GuardStage::Result) && it.applies(Some(&request.caller), None)
-    });
-    filter_messages(request, chain);
+    filter_messages(&context.request, context.guards_of_any_upstream());
 }
 
 fn filter_messages(request: &Arc<Request>, chain: GuardChain) {
@@ -126,7 +120,15 @@ fn of_result(request: &Request) -> Guarded<'_> {
 pub async fn outcome(call: &ResolvedCall<'_>, chain: &GuardChain, mut ending: CallResult) -> CallResult {
     let request = &call.context.request;
     let guarded = of_result(request);
-    if matches!(&ending, Ok(Outcome::Result(result)) if result.byte_len() > MAX_INLINE_SIZE) {
+    let size = match &ending {
+        Ok(Outcome::Result(object) | Outcome::Task(object)) => object.byte_len(),
+        Ok(Outcome::RpcError(error)) => error.bytes().len(),
+        Ok(Outcome::NeedsInput { questions, rest, .. }) => {
+            rest.byte_len() + questions.as_ref().map_or(0, |it| it.bytes().len())
+        }
+        Err(failure) => failure.advice.len(),
+    };
+    if size > MAX_INLINE_SIZE {
         offload::leave_worker().await;
     }
     let inspect_in_place = |json: &mut Json| {
@@ -142,11 +144,11 @@ pub async fn outcome(call: &ResolvedCall<'_>, chain: &GuardChain, mut ending: Ca
         {
             Ok(())
         }
-        Ok(Outcome::Result(result)) => chain.inspect_members(result, &PROTOCOL_MEMBERS, guarded),
+        Ok(Outcome::Result(result)) => chain.inspect_members(result, &[], guarded),
         Ok(Outcome::Task(task)) => chain.inspect_members(task, &["taskId"], guarded),
         Ok(Outcome::RpcError(error)) => inspect_in_place(error),
         Ok(Outcome::NeedsInput { questions, rest, .. }) => {
-            chain.inspect_members(rest, &PROTOCOL_MEMBERS, guarded).and_then(|()| {
+            chain.inspect_members(rest, &[], guarded).and_then(|()| {
                 questions.iter_mut().try_for_each(|questions| filter_questions(request, questions))
             })
         }

@@ -29,8 +29,7 @@ pub async fn seen_by(context: &CallContext) -> Seen {
 
 /// This comes before the call is sent, since its progress, questions and errors can carry as much as its result.
 pub async fn record(context: &CallContext, plan: &EntryPlan, subject: &Subject) {
-    let gives_nothing =
-        matches!(context.request.method, Method::Subscribe | Method::Unsubscribe | Method::CancelTask);
+    let gives_nothing = matches!(context.request.method, Method::Unsubscribe | Method::CancelTask);
     if plan.labels.is_empty() || gives_nothing || !context.origin.is_new_work() {
         return;
     }

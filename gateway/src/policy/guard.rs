@@ -95,6 +95,10 @@ impl Guard {
     }
 }
 
+fn is_short_word(text: &str) -> bool {
+    text.len() < 20 && text.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'_')
+}
+
 fn note(guarded: Guarded<'_>, action: GuardAction, kind: &str, count: u64) {
     if let Some(findings) = guarded.findings {
         findings.add(kind);
@@ -164,7 +168,13 @@ impl GuardChain {
     ) -> Result<(), GuardRefusal> {
         let mut changes = Vec::new();
         for (name, value) in object.iter().filter(|(name, _)| !exempt.contains(&&**name)) {
-            if let Some(redacted) = self.inspect(value, guarded)? {
+            // A name that is one short word can hold no finding, and a redacted one could clash with another.
+            if !is_short_word(&name) {
+                self.inspect(&Json::from(&*name), Guarded { may_change: false, ..guarded })?;
+            }
+            let is_protocol_word = matches!(&*name, "resultType" | "cacheScope")
+                && value.as_str().is_some_and(|it| is_short_word(&it));
+            if !is_protocol_word && let Some(redacted) = self.inspect(value, guarded)? {
                 changes.push((name.into_owned(), redacted));
             }
         }

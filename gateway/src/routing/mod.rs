@@ -24,7 +24,7 @@ mod selection;
 mod target;
 
 pub use health::HealthState;
-pub use plan::{Affinity, RoutePlan};
+pub use plan::{Affinity, Hop, RoutePlan};
 pub use route::Route;
 pub use routes::Routes;
 pub use target::{Target, TargetDeps};

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::grants::ChildCommand;
+use super::command::ChildCommand;
 use super::restrictions::{Restrictions, real_path};
 use super::{install, launcher};
 use crate::config::UpstreamConfig;

@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use super::command::ChildCommand;
 use super::restrictions::{Restrictions, real_path};
 use super::{install, launcher};
-use crate::config::{ConfigError, FileLine, NetworkAccess, SandboxConfig, UpstreamConfig};
+use crate::config::{ConfigError, NetworkAccess, SandboxConfig, UpstreamConfig};
 use crate::expr::{Compile, EvalError, Scope, Template};
 
 /// What any program needs of the system. `docs/sandbox.md` lists the same.
@@ -26,25 +27,6 @@ const SYSTEM_PATHS: &[&str] = &[
 /// The inherited variables that name certificates.
 const CERTIFICATE_VARIABLES: [&str; 5] =
     ["SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"];
-
-/// What a stdio upstream runs, and where.
-pub struct ChildCommand {
-    /// A path, or a name to look for in `PATH`.
-    pub program: PathBuf,
-    pub cwd: PathBuf,
-}
-
-impl ChildCommand {
-    pub fn of(upstream: &UpstreamConfig) -> ChildCommand {
-        let folder = upstream.place.as_ref().map_or(Path::new("."), FileLine::folder);
-        let cwd = upstream.cwd.as_ref().map_or(folder, |cwd| &cwd.0);
-        let name = upstream.command.as_deref().unwrap_or_default();
-        // A relative path is looked for beside the config, and then in `cwd`.
-        let resolved =
-            [upstream.resolve(name), cwd.join(name)].into_iter().find(|it| name.contains('/') && it.exists());
-        ChildCommand { program: resolved.unwrap_or_else(|| name.into()), cwd: cwd.into() }
-    }
-}
 
 /// Why a template gives no path.
 struct BadPath(String);
@@ -88,6 +70,17 @@ fn restrictions(
         |path: &PathBuf| writable.iter().any(|outer| path != outer && path.starts_with(outer));
     read.retain(|path| !is_inside_writable(path));
     write.retain(|path| !is_inside_writable(path));
+    // Another sandboxed server could do the same to a path inside one that it may write.
+    for (other, folder) in &sandbox.writable_by_others {
+        let leads_out =
+            |path: &&PathBuf| path.starts_with(folder) && !real_path(path).starts_with(real_path(folder));
+        if let Some(path) = read.iter().chain(&write).find(leads_out) {
+            return Err(format!(
+                "{} is a link that leads out of a folder which `{other}` may write",
+                path.display()
+            ));
+        }
+    }
     refuse_protected(sandbox, &read, false, "")?;
     refuse_protected(sandbox, &write, true, "")?;
 
@@ -199,5 +192,16 @@ pub fn check(upstream: &UpstreamConfig) -> Result<Vec<String>, ConfigError> {
             path.display()
         )
     }));
+    // A variable may name a file that the server is yet to make.
+    for (name, value) in upstream.env.iter().filter(|(name, _)| name != "PATH") {
+        let path = PathBuf::from(value.fixed_texts().concat());
+        let is_file =
+            path.is_absolute() && path.parent().is_some_and(|it| it.is_dir() && it.parent().is_some());
+        if value.used_variables() == 0 && is_file && !is_granted(&path) {
+            warnings.push(format!(
+                "its `env` {name} names a path outside its sandbox; add that path's folder to `sandbox.read` or `write`"
+            ));
+        }
+    }
     Ok(warnings)
 }

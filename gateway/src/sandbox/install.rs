@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use super::grants::ChildCommand;
+use super::command::ChildCommand;
 use super::restrictions::real_path;
 use crate::config::UpstreamConfig;
 use crate::expr::Scope;

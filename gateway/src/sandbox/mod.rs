@@ -4,6 +4,7 @@
 //! program as a `launcher`. That restricts itself by Landlock and seccomp (`linux`), and then becomes the server.
 //! When a server fails, `diagnosis` says what it probably lacks.
 
+mod command;
 pub mod diagnosis;
 mod grants;
 mod install;
@@ -14,5 +15,6 @@ mod restrictions;
 #[cfg(target_os = "linux")]
 mod system_calls;
 
-pub use grants::{ChildCommand, check, grants_for};
+pub use command::ChildCommand;
+pub use grants::{check, grants_for};
 pub use restrictions::Restrictions;

@@ -11,7 +11,7 @@ use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use super::messages::ChildMessage;
 use crate::call::{Code, Failure, Fault};
 use crate::config::{Limits, ScriptLimits};
-use crate::js::{self, Confinement};
+use crate::js::{self, ProcessConfinement};
 use crate::memory::{self, Holder, Reservation};
 use crate::net::{offload, open_files};
 use crate::upstreams::watchdog::own_program;
@@ -25,7 +25,7 @@ pub struct ScriptProcess(Child);
 
 impl ScriptProcess {
     pub fn spawn(limits: &ScriptLimits) -> Result<(ScriptProcess, ChildStdin, ChildStdout), Failure> {
-        let confinement = Confinement {
+        let confinement = ProcessConfinement {
             memory: limits.memory.0,
             cpu: limits.cpu.0,
             may_lack_seccomp: limits.allow_unconfined,

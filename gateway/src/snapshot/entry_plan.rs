@@ -1,5 +1,7 @@
 //! What applies to one catalog entry, whoever calls it.
 
+use crate::routing::Hop;
+use crate::wire::json::Object;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -48,11 +50,20 @@ impl EntryPlan {
         let is_callable = !(is_connect_tool || row.executor == Executor::Method && subject.is_built_in());
         let rules = if is_connect_tool { Box::default() } else { runtime.policy.rules_for(subject) };
         let settings = row.entry.tool.as_ref().map(|tool| &*tool.settings);
-        let mut chain = row
+        let chain = row
             .route_id()
             .and_then(|id| runtime.routes.at(id))
             .into_iter()
             .flat_map(|route| runtime.routes.chain(route, settings));
+        // A fallback's answer must pass the guards of its own upstream too.
+        let as_fallback = |hop: Hop<'_>| {
+            let name = hop.tool.unwrap_or(&subject.upstream_name);
+            Entry::new(subject.kind, &hop.route.config, name, Object::new(), None)
+        };
+        let fallbacks: Vec<_> =
+            chain.clone().skip(1).filter(|_| !runtime.guards.is_empty()).map(as_fallback).collect();
+        let is_guarded_by =
+            |guard: &Guard| guard.selects(subject) || fallbacks.iter().any(|it| guard.selects(&it.subject));
         let inspectors_at =
             |stage| positions(&runtime.inspectors, |it| is_callable && it.inspects(subject, stage));
         EntryPlan {
@@ -67,14 +78,14 @@ impl EntryPlan {
             guards: runtime
                 .guards
                 .iter()
-                .filter(|guard| is_callable && guard.selects(subject))
+                .filter(|guard| is_callable && is_guarded_by(guard))
                 .cloned()
                 .collect(),
             rules,
             rate_limits: positions(&runtime.rate_limits, |limit| is_callable && limit.counts(subject)),
             call_inspectors: inspectors_at(Stage::Call),
             result_inspectors: inspectors_at(Stage::Result),
-            may_use_connection: chain.any(|hop| hop.route.config.connects_users()),
+            may_use_connection: chain.clone().any(|hop| hop.route.config.connects_users()),
             doors: doors_of(runtime, &row.entry),
             metrics: OnceLock::new(),
         }

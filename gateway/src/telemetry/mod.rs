@@ -11,5 +11,5 @@ pub mod secrets;
 mod time;
 pub mod traces;
 
-pub use sanitize::{escape_invisible, excerpt, without_sent_secrets};
+pub use sanitize::{escape_invisible, excerpt, is_invisible, without_sent_secrets};
 pub use time::{millis, now_ms, time_at_ms, timestamp, unix_seconds};

@@ -60,21 +60,27 @@ pub fn check_upstream(upstream: &UpstreamConfig, at: &ConfigCursor<'_>) -> Resul
     Ok(())
 }
 
-/// A misspelled label would leave a rule silently off.
+/// A misspelled label would leave a rule, a guard or a limit silently off.
 pub fn unknown_label_warnings(settings: &Settings, top: &ConfigCursor<'_>) -> Vec<String> {
     let known = settings.all_labels();
-    let mut warnings = Vec::new();
+    let mut conditions = Vec::new();
     for (index, rule) in settings.policy.iter().flatten().enumerate() {
-        let conditions = [rule.when.as_deref(), rule.when_args.as_deref()].into_iter().flatten();
-        for label in
-            conditions.flat_map(|condition| condition.tested_labels()).filter(|it| !known.contains(it))
+        conditions.extend([rule.when.as_deref(), rule.when_args.as_deref()].map(|it| ("policy", index, it)));
+    }
+    conditions
+        .extend(settings.guards.iter().enumerate().map(|(index, it)| ("guards", index, it.when.as_deref())));
+    conditions.extend(
+        settings.rate_limits.iter().enumerate().map(|(index, it)| ("rate_limits", index, it.when.as_deref())),
+    );
+    let mut warnings = Vec::new();
+    for (key, index, condition) in conditions {
+        for label in condition.into_iter().flat_map(|it| it.tested_labels()).filter(|it| !known.contains(it))
         {
             let hint = did_you_mean(label, known.iter().map(String::as_str));
             let message = format!("no upstream or tool has the label `{label}`{hint}");
-            warnings.push(top.key("policy").item(index).error(message).to_string());
+            warnings.push(top.key(key).item(index).error(message).to_string());
         }
     }
-
     warnings
 }
 
