@@ -209,6 +209,17 @@ groups:
             no revocation. The status page says why: check PostgreSQL and the way to it, or SQLite's disk.
             The gateway reconnects by itself, but a replica that restarts now won't start.
 
+      - alert: TrunklineDiscoveryDown
+        expr: trunkline_discovery_up == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} gets no answer from {{ $labels.source }}"
+          description: >-
+            The last known Services or addresses still serve, but changes are missed, and a replica that restarts now
+            starts without them. The log and `trunkline check --connect` say why: for Kubernetes, check the API server
+            and the service account's role; for DNS, check that the name still has an address.
+
       - alert: TrunklineSignInsFailing
         # A share leaves out what is the user's or the client's doing, such as `access_denied` and `invalid_grant`.
         expr: >-

@@ -7,7 +7,7 @@ tests:
     input_series:
       - {series: 'up{job="edge-trunkline-admin", instance="a"}', values: 1 0x39}
     promql_expr_test:
-      - expr: &firing count by (alertname, instance, upstream, target, limit, file) (ALERTS{alertstate="firing"})
+      - expr: &firing count by (alertname, instance, upstream, target, limit, file, source) (ALERTS{alertstate="firing"})
         eval_time: 5m
         exp_samples:
           - {labels: '{alertname="TrunklineDown", instance="a"}', value: 1}
@@ -435,6 +435,27 @@ tests:
     input_series:
       - *alive
       - {series: 'trunkline_store_up{instance="a"}', values: 1x10 0 1x28}
+    promql_expr_test:
+      - *never
+
+  - name: TrunklineDiscoveryDown fires when one source stays out of reach
+    interval: 1m
+    input_series:
+      - *alive
+      - {series: 'trunkline_discovery_up{instance="a", source="kubernetes"}', values: 0x20 1x19}
+      - {series: 'trunkline_discovery_up{instance="a", source="dns:graph"}', values: 1x40}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{alertname="TrunklineDiscoveryDown", instance="a", source="kubernetes"}', value: 1}
+      - {expr: *firing, eval_time: 22m, exp_samples: []}
+
+  - name: TrunklineDiscoveryDown stays quiet for a restart of the API server
+    interval: 1m
+    input_series:
+      - *alive
+      - {series: 'trunkline_discovery_up{instance="a", source="kubernetes"}', values: 1x10 0x2 1x26}
     promql_expr_test:
       - *never
 

@@ -80,7 +80,9 @@ upstreams:
     url: {rest}
     execute: /execute
     credentials: {{client_credentials: {{token_url: {rest}/token, client_id: gateway, client_secret: hush-hush}}}}
+  by_name: {{type: rest, url: '{}', replicas: dns, execute: /execute}}
 {}",
+            rest.replace("127.0.0.1", "localhost"),
             child.entry("child", "")
         );
         let gateway = Gateway::serve(&config);
