@@ -106,10 +106,15 @@ impl DiscoveryFollower {
         let hosts = replica_hosts(config);
         self.look_ups.retain(|(host, interval), _| hosts.get(host) == Some(interval));
         let mut found = self.shared.found.lock();
+        let count_before = found.addresses.len() + found.services.len();
         found.addresses.retain(|host, _| hosts.contains_key(host));
         found
             .services
             .retain(|(namespace, _), _| config.kubernetes.as_ref().is_some_and(|it| it.covers(namespace)));
+        // The config must forget these too, or a reload that asks for them again would bring back a stale set.
+        if found.addresses.len() + found.services.len() < count_before {
+            self.shared.changed.notify_one();
+        }
         for (host, interval) in hosts {
             self.look_ups.entry((host.clone(), interval)).or_insert_with(|| {
                 AbortOnDropHandle::new(tokio::spawn(dns::follow(host, interval, self.shared.clone())))

@@ -113,6 +113,12 @@ impl ServiceQuery {
                 services.extend(page.items.into_iter().flatten().map(without_foreign_annotations));
                 next_page = page.metadata.next_page;
                 if next_page.is_empty() || services.len() >= MAX_SERVICES {
+                    if !next_page.is_empty() {
+                        tracing::warn!(
+                            source = self.name(),
+                            "only the first {MAX_SERVICES} Services are used"
+                        );
+                    }
                     return Ok((services, page.metadata.resource_version));
                 }
             }

@@ -22,23 +22,26 @@ impl SharedDiscovery {
 /// Whether the API server or a name can be asked, for the log and for `trunkline_discovery_up`.
 pub struct SourceHealth {
     source: String,
-    is_down: bool,
+    /// `None` while the source answers.
+    last_error: Option<String>,
 }
 
 impl SourceHealth {
     pub fn new(source: String) -> SourceHealth {
-        SourceHealth { source, is_down: false }
+        SourceHealth { source, last_error: None }
     }
 
     pub fn record(&mut self, outcome: Result<(), &str>) {
         match outcome {
-            Ok(()) if self.is_down => tracing::info!(source = self.source, "discovery works again"),
-            Err(error) if !self.is_down => {
+            Ok(()) if self.last_error.is_some() => {
+                tracing::info!(source = self.source, "discovery works again")
+            }
+            Err(error) if self.last_error.as_deref() != Some(error) => {
                 tracing::warn!(source = self.source, error, "discovery fails, so the last known set serves");
             }
             _ => {}
         }
-        self.is_down = outcome.is_err();
+        self.last_error = outcome.err().map(String::from);
         METRICS.discovery_up.with_label_values(&[&self.source]).set(outcome.is_ok().into());
     }
 }
