@@ -65,18 +65,20 @@ pub fn read_services(main: &MainConfig, discovered: &Discovered, previous: &[Can
             return Candidate::new(source, Err(error), None);
         }
         let last_good = in_force.get(&*source).map(|version| Arc::clone(version));
-        Candidate::new(source, read(service, &place, main), last_good)
+        let written = written_upstream(service).map_err(|why| place.error(why));
+        Candidate::new(source, written.and_then(|written| read(&name, &written, &place, main)), last_good)
     };
     services.into_iter().map(candidate).collect()
 }
 
+/// Reads the upstream that is `written`, with the main file's defaults.
 fn read(
-    service: &KubernetesService,
+    name: &str,
+    written: &serde_json::Value,
     place: &FileLine,
     main: &MainConfig,
 ) -> Result<SourceVersion, ConfigError> {
-    let mut upstream =
-        ConfigNode::from_value(&written_upstream(service).map_err(|why| place.error(why))?, place);
+    let mut upstream = ConfigNode::from_value(written, place);
     let is_rest = upstream.get("openapi").is_some();
     let of_other_kind: &[&str] = if is_rest { &MCP_ONLY_KEYS } else { &REST_ONLY_KEYS };
     let defaults = main.service_defaults.iter().flat_map(ConfigNode::members);
@@ -88,7 +90,7 @@ fn read(
     }
     // Only the main file's `defaults` can name a file here, and `check_service_defaults` has it watched.
     let files = Files::default();
-    let root = as_config(&service.upstream_name(), upstream, place);
+    let root = as_config(name, upstream, place);
     let mut additions = Additions::read(root, TreeLoader::new(&files), &main.settings)?;
     let confinement = Arc::new(Confinement::of_service(main.settings.via_name()));
     for upstream in additions.own.upstreams.values_mut().filter_map(Arc::get_mut) {
@@ -183,5 +185,64 @@ pub fn check_service_defaults(main: &MainConfig) -> Result<(), ConfigError> {
     let mut unreadable = Vec::new();
     read_settings(&mut root, None, &main.files, &mut unreadable)?;
     errors.extend(unreadable.into_iter().map(|error| error.with_outermost_key("kubernetes")));
-    ConfigError::none_of(errors)
+    ConfigError::none_of(errors)?;
+
+    // Defaults that would have every Service refused are the main file's fault. Nothing connects to these stand-ins.
+    let url = "http://service.invalid/";
+    let try_on = |written| read("defaults", &written, &defaults.place, main).map(drop);
+    let errors = try_on(json!({"url": url})).err().map(ConfigError::into_all).unwrap_or_default();
+    if try_on(json!({"type": "rest", "url": url, "openapi": url})).is_ok() {
+        return Ok(());
+    }
+    ConfigError::none_of(errors.into_iter().map(|error| error.with_outermost_key("kubernetes")))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+    use std::sync::Arc;
+
+    use serde_json::{Value, json};
+
+    use crate::config::{Config, Discovered, KubernetesService};
+
+    /// The address of the upstream that a Service with this `spec` becomes, or why it is refused. It connects to nothing.
+    fn address_of(spec: Value) -> Result<String, String> {
+        let service = json!({"metadata": {"namespace": "tools", "name": "search"}, "spec": spec});
+        let service: KubernetesService = serde_json::from_value(service).unwrap();
+        let found = Discovered { services: [(service.key(), service)].into(), ..Discovered::default() };
+        let config =
+            Config::from_text("kubernetes: {}", Path::new("/trunkline.yaml"), Arc::default()).unwrap();
+        let config = config.with_discovered(found);
+        match config.upstreams.get("tools-search") {
+            Some(upstream) => Ok(upstream.url[0].0.to_string()),
+            None => Err(config.refused[0].error.to_string()),
+        }
+    }
+
+    #[test]
+    fn a_service_is_reached_by_its_name_in_the_cluster_and_its_first_port() {
+        for (ports, expected) in [
+            (json!([{"port": 3000}, {"port": 9090}]), "http://search.tools.svc:3000/mcp"),
+            (json!([{"port": 443}]), "https://search.tools.svc/mcp"),
+            (json!([{"port": 8443, "name": "https"}]), "https://search.tools.svc:8443/mcp"),
+            (
+                json!([{"port": 8443, "name": "mcp", "appProtocol": "https"}]),
+                "https://search.tools.svc:8443/mcp",
+            ),
+        ] {
+            assert_eq!(address_of(json!({"type": "ClusterIP", "ports": ports})).as_deref(), Ok(expected));
+        }
+        assert!(address_of(json!({"type": "ClusterIP"})).unwrap_err().contains("it has no port"));
+    }
+
+    #[test]
+    fn an_external_name_that_is_a_link_local_address_is_refused_in_any_spelling() {
+        for host in
+            ["169.254.0.9", "169.254.0.9.", "2851995657", "0xa9fe0009", "0251.0376.0.9", "100.100.100.200"]
+        {
+            let spec = json!({"type": "ExternalName", "externalName": host, "ports": [{"port": 80}]});
+            assert!(address_of(spec).is_err_and(|why| why.contains("link-local")), "{host}");
+        }
+    }
 }
