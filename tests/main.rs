@@ -26,4 +26,5 @@ mod rest;
 mod sandbox;
 mod scripts;
 mod sdk;
+mod service_discovery;
 mod support;

@@ -1,7 +1,7 @@
 //! A scriptable HTTP/1.1 server. Each connection has a thread, so a handler may simply block.
 
 use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
-use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::net::{IpAddr, Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::JoinHandle;
@@ -11,6 +11,8 @@ use parking_lot::Mutex;
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
 
 use super::*;
+
+pub(super) const ANY_PORT: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
 
 #[derive(Clone, Debug)]
 pub struct Request {
@@ -166,9 +168,18 @@ impl Backend {
         tls: Option<Arc<ServerConfig>>,
         handler: impl Fn(&Request, &mut Responder) + Send + Sync + 'static,
     ) -> Self {
+        Self::at(ANY_PORT, tls, handler)
+    }
+
+    /// Listens at a given loopback address.
+    pub fn at(
+        address: SocketAddr,
+        tls: Option<Arc<ServerConfig>>,
+        handler: impl Fn(&Request, &mut Responder) + Send + Sync + 'static,
+    ) -> Self {
         let reservation = tokio::net::TcpSocket::new_v4().unwrap();
         reservation.set_reuseaddr(true).unwrap();
-        reservation.bind(([127, 0, 0, 1], 0).into()).unwrap();
+        reservation.bind(address).unwrap();
         let address = reservation.local_addr().unwrap();
         let url = format!("{}://{address}", if tls.is_some() { "https" } else { "http" });
         let shared = Arc::new(Shared {

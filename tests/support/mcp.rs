@@ -2,6 +2,7 @@
 //! It is strict about sessions and headers, so every test also checks what the gateway sends.
 
 use std::collections::HashMap;
+use std::net::SocketAddr;
 use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::mpsc::{Sender, channel};
@@ -68,13 +69,18 @@ impl Mcp {
     }
 
     pub fn with_tls(revision: &'static str, tls: Option<Arc<rustls::ServerConfig>>) -> Self {
+        Self::at(backend::ANY_PORT, revision, tls)
+    }
+
+    /// Listens at a given loopback address.
+    pub fn at(address: SocketAddr, revision: &'static str, tls: Option<Arc<rustls::ServerConfig>>) -> Self {
         let greeting = json!({"capabilities": {
             "tools": {"listChanged": true}, "prompts": {"listChanged": true},
             "resources": {"listChanged": true, "subscribe": true}, "logging": {}, "completions": {},
         }});
         let state = Arc::new(Mutex::new(State { revision, greeting, ..State::default() }));
         let served = state.clone();
-        let backend = Backend::with_tls(tls, move |request, out| serve(&served, request, out));
+        let backend = Backend::at(address, tls, move |request, out| serve(&served, request, out));
         let server = Self { url: format!("{}/mcp", backend.url), backend, state };
         server.tool("echo", |call| call.echo());
         server
