@@ -3,6 +3,7 @@
 //! Files are polled and compared by content, which also notices a swapped symlink. SIGHUP loads them at once, even while
 //! they keep changing.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -76,6 +77,26 @@ impl ConfigSwitch {
             tracing::error!(error = error.to_string(), "the config in force could not be updated");
         }
     }
+
+    /// Waits for `loading`, and meanwhile applies the main file's revocations, since a team's large file can make a load
+    /// slow.
+    async fn revoking_during<T>(&self, loading: impl Future<Output = T>) -> T {
+        let mut loading = pin!(loading);
+        let files = self.current().config.files.clone();
+        let mut applied = Some(files.digest_as_read(InputScope::Main));
+        let mut before = digest_now(&files, InputScope::Main).await;
+        loop {
+            if let Ok(loaded) = timeout(DEBOUNCE, &mut loading).await {
+                return loaded;
+            }
+            let now = digest_now(&files, InputScope::Main).await;
+            if now == before && now != applied {
+                self.amend(Config::with_revocations).await;
+                applied = now;
+            }
+            before = now;
+        }
+    }
 }
 
 impl ConfigWatcher {
@@ -129,7 +150,10 @@ impl ConfigWatcher {
                 let LoadedConfig { config, tls, needs_restart } = loader.load(files, &current.config)?;
                 Ok((prepare(config, current)?, tls, needs_restart))
             });
-            let loaded = loading.await;
+            let before = switch.current();
+            let loaded = switch.revoking_during(loading).await;
+            // Not even SIGHUP may bring back a key that was revoked during the load.
+            is_forced = is_forced && Arc::ptr_eq(&before, &switch.current());
             // If a file has changed during the load, the config may mix old and new, so it is loaded again.
             if is_forced || self.is_as_loaded(InputScope::Main).await {
                 break loaded?;
@@ -143,26 +167,27 @@ impl ConfigWatcher {
         let mut waits = 0;
         loop {
             let scope = if waits < MAX_WAITS_FOR_TEAMS { InputScope::All } else { InputScope::Main };
-            let main_before = self.digest_now(InputScope::Main).await;
-            let before = self.digest_now(scope).await;
+            let main_before = digest_now(&self.files, InputScope::Main).await;
+            let before = digest_now(&self.files, scope).await;
             let got_signal = timeout(DEBOUNCE, self.sighup.recv()).await.is_ok();
             waits += 1;
-            let is_stable = self.digest_now(scope).await == before
-                || waits == MAX_WAITS_FOR_TEAMS && self.digest_now(InputScope::Main).await == main_before;
+            let is_stable = digest_now(&self.files, scope).await == before
+                || waits == MAX_WAITS_FOR_TEAMS
+                    && digest_now(&self.files, InputScope::Main).await == main_before;
             if got_signal || is_stable {
                 return got_signal;
             }
         }
     }
 
-    /// A digest of what the watched files hold now.
-    async fn digest_now(&self, scope: InputScope) -> Option<u64> {
-        let files = self.files.clone();
-        spawn_blocking(move || files.digest_now(scope)).await.ok()
-    }
-
     /// Whether the files are as the last load read them.
     async fn is_as_loaded(&self, scope: InputScope) -> bool {
-        self.digest_now(scope).await == Some(self.files.digest_as_read(scope))
+        digest_now(&self.files, scope).await == Some(self.files.digest_as_read(scope))
     }
+}
+
+/// A digest of what `files` hold now.
+async fn digest_now(files: &Arc<Files>, scope: InputScope) -> Option<u64> {
+    let files = files.clone();
+    spawn_blocking(move || files.digest_now(scope)).await.ok()
 }
