@@ -108,6 +108,14 @@ impl ConfigError {
         self.blamed.as_ref().or(self.place.as_ref().map(|place| &place.file))
     }
 
+    /// The name of the upstream that this error is about, if any.
+    pub fn upstream(&self) -> Option<&str> {
+        match &self.keys[..] {
+            [.., name, section] if section == "upstreams" => Some(name),
+            _ => None,
+        }
+    }
+
     /// Adds words to the end of the message.
     #[must_use]
     pub fn continued(self, words: &str) -> ConfigError {

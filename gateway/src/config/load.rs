@@ -115,18 +115,18 @@ impl Config {
         (config.has_revocations || self.has_revocations).then_some(config)
     }
 
-    /// This config, without the versions of delegated files and Services that `error` is about. It fails with the errors
-    /// that are about anything else.
+    /// This config, without the versions of delegated files and Services that `error` is about. If some of `error` is
+    /// about anything else, it fails with all of it.
     pub fn without_faulty(&self, error: ConfigError) -> Result<Config, ConfigError> {
         let mut sources = self.sources.clone();
-        let mut errors = error.into_all();
+        let mut errors = error.clone().into_all();
         for candidate in sources.team_files.iter_mut().chain(&mut sources.services) {
             let own = errors.extract_if(.., |error| error.faulty_file() == Some(&candidate.source));
             if let Err(error) = ConfigError::none_of(own) {
                 candidate.reject_version_in_force(error);
             }
         }
-        ConfigError::none_of(errors).map(|()| Config::assemble(sources))
+        if errors.is_empty() { Ok(Config::assemble(sources)) } else { Err(error) }
     }
 
     fn next_sources(&self) -> ConfigSources {

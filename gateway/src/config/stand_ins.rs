@@ -1,5 +1,6 @@
 //! Made-up secrets for `check --no-secrets`, each of a form that its setting takes.
 
+use super::confinement::Confinement;
 use super::node::{ConfigNode, Content};
 use crate::util::crypto::{hex, sha256};
 
@@ -20,16 +21,39 @@ pub fn value(name: &str, keys: &[&str], before: &str) -> String {
     }
 }
 
-/// Takes out the settings whose key files are missing. No made-up key would fit a certificate.
-pub fn replace_missing_key_files(root: &mut ConfigNode) {
-    if root.get("tls").is_some_and(|tls| lacks_file(tls, "key_file") || lacks_file(tls, "cert_file")) {
-        root.remove("tls");
+/// Takes out the settings whose key files are missing. No made-up key would fit a certificate. What a delegated file must
+/// not write is left in, to be refused.
+pub fn replace_missing_key_files(root: &mut ConfigNode, confinement: Option<&Confinement>) {
+    if confinement.is_none() {
+        if root.get("tls").is_some_and(|tls| lacks_file(tls, "key_file") || lacks_file(tls, "cert_file")) {
+            root.remove("tls");
+        }
+        if let Some(issuers) = root.get_mut("auth").and_then(|auth| auth.get_mut("jwt")) {
+            replace_key_sets(issuers);
+        }
     }
-    remove_client_keys(root);
+    remove_client_keys(root, confinement);
 }
 
-fn remove_client_keys(node: &mut ConfigNode) {
-    if let Some(tls) = node.get_mut("tls") {
+/// Gives each issuer whose `jwks_file` is missing a URL in its place, which a plain `check` never fetches.
+fn replace_key_sets(node: &mut ConfigNode) {
+    if let Content::List(issuers) = &mut node.content {
+        issuers.iter_mut().for_each(replace_key_sets);
+    } else if lacks_file(node, "jwks_file") && node.get("jwks_url").is_none() {
+        node.remove("jwks_file");
+        node.set("jwks_url", ConfigNode::from_text("https://keys.invalid", &node.place));
+    }
+}
+
+fn remove_client_keys(node: &mut ConfigNode, confinement: Option<&Confinement>) {
+    let may_be_read = |file: &ConfigNode| {
+        confinement
+            .zip(file.text())
+            .is_none_or(|(limits, path)| limits.is_in_folder(&file.place.resolve(&path)))
+    };
+    if let Some(tls) = node.get_mut("tls")
+        && tls.members().iter().all(|file| may_be_read(&file.value))
+    {
         if lacks_file(tls, "key_file") || lacks_file(tls, "cert_file") {
             tls.remove("key_file");
             tls.remove("cert_file");
@@ -38,12 +62,15 @@ fn remove_client_keys(node: &mut ConfigNode) {
             tls.remove("ca_file");
         }
     }
-    if node.at(&["credentials", "signed_jwt"]).is_some_and(|signed| lacks_file(signed, "key_file")) {
+    if confinement.is_none()
+        && node.at(&["credentials", "signed_jwt"]).is_some_and(|signed| lacks_file(signed, "key_file"))
+    {
         node.remove("credentials");
     }
+    let remove_under = |inner: &mut ConfigNode| remove_client_keys(inner, confinement);
     match &mut node.content {
-        Content::List(items) => items.iter_mut().for_each(remove_client_keys),
-        Content::Map(members) => members.iter_mut().for_each(|member| remove_client_keys(&mut member.value)),
+        Content::List(items) => items.iter_mut().for_each(remove_under),
+        Content::Map(members) => members.iter_mut().map(|member| &mut member.value).for_each(remove_under),
         _ => {}
     }
 }

@@ -76,7 +76,7 @@ impl<'a> TreeLoader<'a> {
         script_text::escape_templates(&mut root);
         self.substitutions.extend(substitute(&mut root, self.files, &mut self.errors));
         if self.files.stands_in_for_secrets() {
-            stand_ins::replace_missing_key_files(&mut root);
+            stand_ins::replace_missing_key_files(&mut root, self.files.confinement().map(AsRef::as_ref));
         }
         self.errors.extend(script_text::read_files(&mut root, self.files).err());
         // A policy whose rules are all commented out must not open everything.

@@ -34,9 +34,11 @@ impl Additions {
         disabled
             .extend(written.iter().map(|it| it.key.clone()).filter(|name| !own.upstreams.contains_key(name)));
         errors.extend(restrictions::check(&own, &disabled, &ConfigCursor::root(&root), main));
-        let report = checks::of_entries(&own, main, &root, &disabled);
-        // A restriction often says better what a later check finds too.
-        ConfigError::none_of(if errors.is_empty() { report.errors } else { errors })?;
+        let mut report = checks::of_entries(&own, main, &root, &disabled);
+        // An upstream that has lost a forbidden key would also be reported as incomplete.
+        let faulty: Vec<_> = errors.iter().filter_map(ConfigError::upstream).collect();
+        report.errors.retain(|error| error.upstream().is_none_or(|name| !faulty.contains(&name)));
+        ConfigError::none_of(errors.into_iter().chain(report.errors))?;
 
         warnings.extend(report.warnings);
         let of_others =
