@@ -30,14 +30,18 @@ impl CommandCaller {
     /// The caller that the flags describe. A token or key is verified as the gateway would verify it.
     pub async fn new(flags: &CallerArgs, config: &Config) -> Result<CommandCaller, CliError> {
         let headers = headers_of(flags, flags.token.as_deref())?;
-        let signs_in = headers.contains_key(AUTHORIZATION) || headers.contains_key("x-api-key");
         let caller = match &flags.claims {
             Some(claims) => Arc::new(Authenticator::new(config, None)?.caller_with_claims(claims)),
-            None if signs_in => verified_caller(&headers, config).await?,
+            None if signs_in(&headers) => verified_caller(&headers, config).await?,
             None => Arc::new(Caller::anonymous()),
         };
         Ok(CommandCaller { caller, headers })
     }
+}
+
+/// Whether `headers` hold a token or an API key.
+pub fn signs_in(headers: &HeaderMap) -> bool {
+    headers.contains_key(AUTHORIZATION) || headers.contains_key("x-api-key")
 }
 
 /// The headers of `--header`, and `token` as a bearer token. Their secrets are masked from now on.

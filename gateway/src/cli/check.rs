@@ -118,7 +118,8 @@ pub async fn run(arguments: &Arguments, options: &CheckArgs) -> CommandResult {
     }
     reports.extend(found.into_iter().map(discovery_report));
     upstreams.close().await;
-    let tests = if connect && has_tests { check_policy::run(arguments).await? } else { Vec::new() };
+    let headers = caller.map(|caller| caller.headers).unwrap_or_default();
+    let tests = if connect && has_tests { check_policy::run(arguments, headers).await? } else { Vec::new() };
     let failed_targets = reports.iter().filter(|report| !report.ok).count();
     let failed_tests = tests.iter().filter(|test| !test.ok).count();
     let warning_count = warnings.len() + reports.iter().map(|report| report.warnings.len()).sum::<usize>();

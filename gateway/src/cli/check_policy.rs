@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use http::HeaderMap;
 use serde::Serialize;
 
 use super::arguments::Arguments;
@@ -25,14 +26,15 @@ pub struct PolicyTestReport {
     pub reason: String,
 }
 
-/// `explain` needs the catalog, so this starts a gateway in this process.
-pub async fn run(arguments: &Arguments) -> Result<Vec<PolicyTestReport>, CliError> {
+/// `explain` needs the catalog, so this starts a gateway in this process. Each test's caller sends `headers`, so that an
+/// upstream with `forward_headers` can be listed.
+pub async fn run(arguments: &Arguments, headers: HeaderMap) -> Result<Vec<PolicyTestReport>, CliError> {
     let (config, _) = crate::discovery::discover(arguments.load()?).await;
     let local = RunningGateway::start(config, RunMode::Command)?;
     let runtime = local.gateway.snapshot().runtime.clone();
     let mut reports = Vec::new();
     for PolicyTest { name, claims, tool, args, seen, expect, place } in &runtime.config.tests {
-        let mut caller = CommandCaller::anonymous();
+        let mut caller = CommandCaller { headers: headers.clone(), ..CommandCaller::anonymous() };
         if let Some(claims) = claims {
             caller.caller = Arc::new(runtime.authenticator.caller_with_claims(&Json::of(claims)));
         }

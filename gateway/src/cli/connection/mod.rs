@@ -2,10 +2,8 @@
 
 mod remote;
 
-use http::header::AUTHORIZATION;
-
 use super::arguments::{Arguments, CallerArgs, Command, GatewayArgs, token_or_from_environment};
-use super::caller::{CommandCaller, headers_of};
+use super::caller::{CommandCaller, headers_of, signs_in};
 use super::error::CliError;
 use super::gateway_url::GatewayUrl;
 use super::login::TokenKeeper;
@@ -64,12 +62,13 @@ impl GatewayHandle {
         match &gateway_args.url {
             Some(url) => {
                 let url = GatewayUrl::new(&url.0);
-                let token = match token_or_from_environment(gateway_args.caller.token.as_deref()) {
+                let flags = &gateway_args.caller;
+                let token = match token_or_from_environment(flags.token.as_deref()) {
+                    _ if flags.token.is_none() && signs_in(&flags.headers()?) => None,
                     Some(token) => Some(token),
-                    None if gateway_args.caller.headers()?.contains_key(AUTHORIZATION) => None,
                     None => saved_token(&url).await.map_err(CliError::Failed)?,
                 };
-                let headers = headers_of(&gateway_args.caller, token.as_deref())?;
+                let headers = headers_of(flags, token.as_deref())?;
                 Ok(GatewayHandle::Remote(Box::new(RemoteGateway::new(&url, headers)?)))
             }
             None => start_local(arguments, &gateway_args.caller)
