@@ -28,3 +28,4 @@ mod scripts;
 mod sdk;
 mod service_discovery;
 mod support;
+mod teams;
