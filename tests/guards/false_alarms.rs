@@ -24,6 +24,7 @@ fn files(pattern: PathBuf) -> impl Iterator<Item = PathBuf> {
 /// the text as it is.
 fn findings_in(paths: impl Iterator<Item = PathBuf>) -> Vec<(String, String, u64)> {
     let server = Mcp::new(MODERN);
+    server.tool("text", |call| call.text(call.args["text"].as_str().unwrap().to_owned()));
     let gateway = Gateway::serve(format!(
         "guards:
   - {{detect: [secrets, hidden_text], action: log, stages: [result]}}
@@ -37,7 +38,7 @@ fn findings_in(paths: impl Iterator<Item = PathBuf>) -> Vec<(String, String, u64
         // An unoptimised build would take longer over a whole large file than a test waits for a reply.
         for lines in Vec::from_iter(text_of(&path).split_inclusive('\n')).chunks(20_000) {
             let reply =
-                post(format!("{}/v1/tools/a__echo", gateway.url), json!({"text": lines.concat()})).fetch();
+                post(format!("{}/v1/tools/a__text", gateway.url), json!({"text": lines.concat()})).fetch();
             assert_eq!(reply.status, 200, "{:.500}", reply.text);
         }
         for found in series.captures_iter(&gateway.admin_get("/metrics").text) {
