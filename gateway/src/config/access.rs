@@ -181,7 +181,7 @@ pub struct RateLimitConfig {
     pub per: Option<WithVariables<Expr, { CALLER | TOOL }>>,
     /// Calls in one `window`.
     pub limit: NonZeroU32,
-    /// Default `1m`.
+    /// The time over which `limit` counts. Default `1m`.
     pub window: Option<TimeSpan>,
     /// An expression that says whether the limit applies.
     pub when: Option<WithVariables<Expr, { CALLER | TOOL }>>,
@@ -201,12 +201,12 @@ pub struct HookConfig {
     pub tools: Option<Globs>,
     /// In place of `tools`: what the hook sees, written as in a policy rule, so it can name prompts and resources.
     pub select: Option<Selection>,
-    /// `call`, `result`, or both, which is the default.
+    /// When the hook is asked. Default `[call, result]`.
     pub stages: Option<Vec<Stage>>,
     /// Sent with every request.
     #[serde(default)]
     pub headers: FixedHeaders,
-    /// Default `2s`.
+    /// How long the hook may take to answer. Default `2s`.
     pub timeout: Option<TimeSpan>,
     /// Certificates for reaching it.
     pub tls: Option<ClientTls>,

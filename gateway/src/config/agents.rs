@@ -10,7 +10,7 @@ use super::values::{Size, TimeSpan, non_zero};
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ScriptLimits {
-    /// `false` leaves `run_script` off, so that these limits are for declared scripts alone.
+    /// `false` leaves `run_script` off, so that these limits are for declared scripts alone. Default `true`.
     pub enabled: bool,
     /// How long a script may take, without the time that it waits for people. Default `50s`.
     pub timeout: TimeSpan,
@@ -28,7 +28,7 @@ pub struct ScriptLimits {
     pub max_code: Size,
     /// Scripts at once on one replica, of which no signed-in caller gets all. Default 16.
     pub max_running: NonZeroUsize,
-    /// Runs scripts even where seccomp can't confine them, as on macOS.
+    /// Runs scripts even where seccomp can't confine them, as on macOS. Default `false`.
     pub allow_unconfined: bool,
 }
 

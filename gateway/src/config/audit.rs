@@ -23,11 +23,11 @@ pub struct AuditConfig {
     pub claims: Vec<String>,
     /// An expression over `caller` that gives their team.
     pub team: Option<WithVariables<Expr, CALLER>>,
-    /// Adds each call's arguments, with secrets masked: `true`, or globs of the tools to do it for.
+    /// Adds each call's arguments, with secrets masked: `true`, or globs of the tools to do it for. Default `false`.
     pub arguments: AuditedArguments,
     /// Paths of more arguments to mask, such as `card.number`. A `*` stands for any one key.
     pub mask: Vec<String>,
-    /// Refuses calls while their lines can't be written.
+    /// Refuses calls while their lines can't be written. Default `false`.
     pub required: bool,
 }
 

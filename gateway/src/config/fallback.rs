@@ -15,7 +15,7 @@ pub struct Fallback {
     pub upstream: String,
     /// The tool's name there. Default: the same.
     pub tool: Option<String>,
-    /// The part of the calls, from 0 to 1, that go there even while both are healthy.
+    /// The part of the calls, from 0 to 1, that go there even while both are healthy. Default 0.
     #[serde(default)]
     pub share: f64,
 }

@@ -32,7 +32,7 @@ use crate::expr::{CALLER, Expr, TOOL, WithVariables};
 #[serde(default, deny_unknown_fields)]
 #[schemars(title = "trunkline configuration")]
 pub struct Settings {
-    /// Where callers connect. Default `127.0.0.1:8080`; port 0 picks a free one.
+    /// Where callers connect. Port 0 picks a free one. Default `127.0.0.1:8080`.
     pub listen: Option<Listen>,
     /// How callers reach the gateway, when it is behind a proxy.
     pub public_url: Option<HttpUrl>,
@@ -48,7 +48,7 @@ pub struct Settings {
     pub kubernetes: Option<KubernetesConfig>,
     /// Where last known catalogs, the sealing secret and the SQLite store are kept. Default: the user's state folder.
     pub state_dir: Option<FilePath>,
-    /// Entries in one page of a list. By default lists are whole.
+    /// Entries in one page of a list. Default: the whole list.
     pub page_size: Option<NonZeroUsize>,
     /// The longest tool name, from 24 to 128. A longer one is cut, and ends in a hash. Default 64.
     pub(super) max_name: Option<usize>,
@@ -81,9 +81,10 @@ pub struct Settings {
     pub cache: CacheConfig,
     /// Bounds on what callers and upstreams can make the gateway hold.
     pub limits: Limits,
-    /// `full` lists every tool. `search` lists only the tools that find and call the others, and `compact` also keeps their replies short.
+    /// `full` lists every tool. `search` lists only the tools that find and call the others, and `compact` also keeps their replies
+    /// short. Default `full`.
     pub discovery: Discovery,
-    /// Offers `run_script`: `true`, or a map of limits, which also hold for declared scripts.
+    /// Offers `run_script`: `true`, or a map of limits, which also hold for declared scripts. Default `false`.
     pub scripts: Option<Switch<ScriptLimits>>,
     /// Keeps large results for `read_result`: `true`, `false`, or a map. Default: on with `discovery: compact`.
     pub large_results: Option<Switch<LargeResults>>,
@@ -243,14 +244,14 @@ impl Settings {
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct AdminConfig {
-    /// Default `127.0.0.1:8081`. It has no sign-in: keep it private.
+    /// Where it listens. Default `127.0.0.1:8081`. It has no sign-in: keep it private.
     pub listen: Option<Listen>,
 }
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct RestDoor {
-    /// `false` closes the REST door.
+    /// `false` closes the REST door. Default `true`.
     pub enabled: bool,
     /// A second path for `POST /v1/execute-tool`.
     pub execute_path: Option<String>,
@@ -370,13 +371,13 @@ pub struct EndpointConfig {
     pub include: Option<Selection>,
     /// An expression that narrows it, such as `tool.read_only`.
     pub when: Option<WithVariables<Expr, { CALLER | TOOL }>>,
-    /// Default: the top-level `discovery`.
+    /// How its tools are listed. Default: the top-level `discovery`.
     pub discovery: Option<Discovery>,
-    /// Default: the top-level `scripts`, whose limits `true` takes.
+    /// Offers `run_script` here. `true` takes the top-level limits. Default: the top-level `scripts`.
     pub scripts: Option<Switch<ScriptLimits>>,
-    /// Default: the top-level `large_results`, whose settings `true` takes.
+    /// Keeps large results here. `true` takes the top-level settings. Default: the top-level `large_results`.
     pub large_results: Option<Switch<LargeResults>>,
-    /// Default: the top-level `always_list`.
+    /// Globs of tools that `search` and `compact` list as well. Default: the top-level `always_list`.
     pub always_list: Option<Globs>,
     /// In place of the top-level `instructions`.
     pub instructions: Option<String>,

@@ -24,7 +24,7 @@ pub type ClaimMapping = IndexMap<String, WithVariables<Expr, CLAIMS>>;
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct LoginConfig {
-    /// `oidc`, which is the default, or `github`.
+    /// The kind of provider. Default `oidc`.
     #[serde(rename = "type")]
     pub kind: ProviderKind,
     /// The provider's issuer URL. For `github` the default is `https://github.com`.

@@ -45,7 +45,7 @@ pub struct UpstreamConfig {
     pub url: Vec<HttpUrl>,
     /// `dns` makes a replica of each address that the host in `url` has.
     pub replicas: Option<ReplicaSource>,
-    /// `auto`, or a revision to use with no probe.
+    /// `auto`, or a revision to use with no probe. Default `auto`.
     pub protocol: Protocol,
     /// The program to run.
     pub command: Option<String>,
@@ -71,7 +71,7 @@ pub struct UpstreamConfig {
     pub user_secrets: IndexMap<String, UserSecret>,
     /// Certificates for reaching it.
     pub tls: Option<ClientTls>,
-    /// `false` skips it, also as a fallback.
+    /// `false` skips it, also as a fallback. Default `true`.
     pub(super) enabled: Option<bool>,
     /// What its tools' names start with. Default: its name; `""` for nothing.
     prefix: Option<String>,
@@ -87,9 +87,10 @@ pub struct UpstreamConfig {
     max_sessions: Option<NonZeroUsize>,
     /// When an unused session or process closes. Default `10m`.
     idle_timeout: Option<TimeSpan>,
-    /// Whether a client's roots are passed on.
+    /// Whether a client's roots are passed on. Default `false`.
     pub roots: bool,
-    /// Whether one list serves all callers. Default `caller` with `token_exchange`, `forward_headers` or connections.
+    /// Whether one list serves all callers. Default `caller` with `token_exchange`, `forward_headers` or connections,
+    /// else `shared`.
     pub(super) catalog: Option<CacheScope>,
     /// When a target is taken out, and how it is probed.
     pub health: HealthConfig,
@@ -105,7 +106,7 @@ pub struct UpstreamConfig {
     pub naming: Naming,
     /// The path to which any tool is posted, for a REST upstream.
     pub execute: Option<String>,
-    /// `false` exempts it from `pins`.
+    /// `false` exempts it from `pins`. Default `true`.
     pub pinned: Option<bool>,
     /// Settings by the upstream's own tool name, or by glob.
     #[schemars(with = "IndexMap<String, Option<ToolSettings>>")]

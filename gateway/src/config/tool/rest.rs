@@ -13,7 +13,7 @@ use crate::expr::{
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RestRequest {
-    /// Default `POST` with a `body` or `form`, else `GET`.
+    /// The HTTP method. Default `POST` with a `body` or `form`, else `GET`.
     method: Option<HttpMethod>,
     /// Joined to the upstream's `url`. Each value stays one segment.
     pub path: Option<CallTemplate>,
