@@ -4,6 +4,7 @@ mod approvals_and_audit;
 mod isolation;
 mod quick_start;
 mod reference;
+mod rollout;
 
 use std::path::PathBuf;
 
