@@ -28,9 +28,12 @@ fn the_quick_start_works_as_written() {
 
     let mut shell = Command::new("bash");
     shell.args(["-ec", &script]).current_dir(setup.path("")).env("XDG_STATE_HOME", setup.path("state"));
-    let output = Process::run(
+    let shell = Process::start(
         shell.env("PATH", format!("{}:{}", setup.path("bin").display(), std::env::var("PATH").unwrap())),
     );
+    shell.close_input();
+    // Five of the commands each start Node.
+    let output = shell.wait_up_to(PATIENCE * 5);
 
     assert_eq!(output.status, 0, "{}\n{}", output.stdout, output.stderr);
     assert_eq!(
