@@ -1,4 +1,4 @@
-//! The guarantees under load. `docs/reliability.md` reports the lines that start with `figure:`.
+//! The guarantees under load. Each test prints what it measured, on lines that start with `figure:`.
 //!
 //! Each load runs briefly, or for at least `TRUNKLINE_FAULT_SECONDS` if that is set.
 
