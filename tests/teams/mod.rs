@@ -6,5 +6,6 @@ mod checking;
 mod kit;
 mod names;
 mod narrowing;
+mod neighbours;
 mod restrictions;
 mod revocation;

@@ -5,6 +5,7 @@ use std::hash::{Hash, Hasher};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
 use aws_lc_rs::digest::{Context, SHA256};
@@ -53,8 +54,12 @@ pub struct Files {
     /// Each file's digest when it was last polled, which holds for as long as its metadata is the same.
     polled: Arc<Mutex<HashMap<PathBuf, (FileVersion, u64)>>>,
     confinement: Option<Arc<Confinement>>,
+    /// What this confined reader has read, since one small file may name a large one many times.
+    bytes_read: Arc<AtomicUsize>,
     stands_in_for_secrets: bool,
 }
+
+const MAX_CONFINED_BYTES: usize = 64 << 20;
 
 /// A file that was changed more recently is read at every poll. A second change within one tick of the file system's
 /// clock would leave its metadata the same.
@@ -114,7 +119,7 @@ impl Files {
 
     /// A reader for a delegated file, which adds to the same record.
     pub fn confined(&self, confinement: Arc<Confinement>) -> Files {
-        Files { confinement: Some(confinement), ..self.clone() }
+        Files { confinement: Some(confinement), bytes_read: Arc::default(), ..self.clone() }
     }
 
     pub fn confinement(&self) -> Option<&Arc<Confinement>> {
@@ -141,7 +146,14 @@ impl Files {
 
     /// Reads a file as text, and records it even if that fails.
     pub fn text(&self, path: &Path) -> Result<String, String> {
+        if self.confinement.is_some() && self.bytes_read.load(Relaxed) > MAX_CONFINED_BYTES {
+            return Err(format!(
+                "a delegated file may read at most {} MiB of files in all",
+                MAX_CONFINED_BYTES >> 20
+            ));
+        }
         let read = read_file(path, self.confinement.as_deref());
+        self.bytes_read.fetch_add(read.as_ref().map_or(0, Vec::len), Relaxed);
         self.record(ConfigInput::File(path.into()), digest(&read.as_ref().ok()));
         let text = read.and_then(|bytes| decode(&bytes));
         text.map_err(|reason| format!("can't read {}: {reason}", path.display()))

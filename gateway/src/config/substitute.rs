@@ -9,6 +9,9 @@ use super::secrets::{Substitution, is_secret_name};
 use super::stand_ins;
 use crate::util::marks;
 
+/// Each level of `${A:-${B}}` takes stack.
+const MAX_DEPTH: usize = 32;
+
 /// Gives the substitutions that it made, since their names help to tell which values are secret. A value that can't be
 /// substituted stays as it was written, and is reported in `errors`.
 pub fn substitute(node: &mut ConfigNode, files: &Files, errors: &mut Vec<ConfigError>) -> Vec<Substitution> {
@@ -27,7 +30,7 @@ fn substitute_under(
 ) {
     match &mut node.content {
         Content::Text(text) if text.contains("${") => {
-            match replace(text, &ValueSite { keys, place: &node.place, files }, made) {
+            match replace(text, &ValueSite { keys, place: &node.place, files, depth: 0 }, made) {
                 Ok(replaced) => *text = replaced,
                 Err(why) => {
                     errors.push(keys.iter().rev().fold(node.place.error(why), |error, key| error.under(key)))
@@ -51,6 +54,8 @@ struct ValueSite<'a> {
     keys: &'a [&'a str],
     place: &'a FileLine,
     files: &'a Files,
+    /// How many other references this text stands inside.
+    depth: usize,
 }
 
 impl ValueSite<'_> {
@@ -95,7 +100,11 @@ fn look_up(
     site: &ValueSite<'_>,
     made: &mut Vec<Substitution>,
 ) -> Result<Substitution, String> {
-    let mut inner = |text| replace(text, site, made).map(|marked| marks::strip(&marked));
+    if site.depth >= MAX_DEPTH {
+        return Err(format!("references are nested more than {MAX_DEPTH} deep"));
+    }
+    let inner_site = ValueSite { depth: site.depth + 1, ..*site };
+    let mut inner = |text| replace(text, &inner_site, made).map(|marked| marks::strip(&marked));
     let confinement = site.files.confinement();
     if let Some(path) = reference.strip_prefix("file:").filter(|path| !path.starts_with('-')) {
         let path = inner(path)?;

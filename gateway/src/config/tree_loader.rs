@@ -35,7 +35,9 @@ impl<'a> TreeLoader<'a> {
 
     /// Parses one file, drops its disabled upstreams, and substitutes its variables.
     pub fn load_tree(&mut self, text: &str, path: &Path) -> Result<ConfigNode, ConfigError> {
-        let parsed = node::parse(text, path);
+        let max_nodes =
+            if self.files.confinement().is_some() { node::MAX_DELEGATED_NODES } else { node::MAX_NODES };
+        let parsed = node::parse(text, path, max_nodes);
         client_settings::refuse_if_for_import(parsed.as_ref().ok(), text, path)?;
         let mut root = parsed?;
         if matches!(root.content, Content::Null) {

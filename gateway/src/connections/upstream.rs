@@ -81,6 +81,10 @@ impl UserConnections {
 
     /// Whether the record was made for what this upstream is now.
     pub fn owns(&self, record: &ConnectionRecord) -> bool {
+        // A team must not be able to add an address of its own to a name and address that were another's.
+        if self.config.confinement.is_some() {
+            return self.addresses.iter().all(|address| record.addresses.contains(address));
+        }
         record.addresses.iter().any(|address| self.addresses.contains(address))
     }
 

@@ -14,13 +14,16 @@ use crate::wire::revision::ListKind;
 /// the refusal is recorded with its rule.
 pub fn resource_candidates(view: &CatalogView<'_>, uri: &str) -> Vec<CatalogRow> {
     let shared = &view.snapshot.catalog;
+    let is_free_to_take = |upstream: &str| !is_kept_from(view, upstream, uri);
     if shared.find(ListKind::Resources, uri).is_none()
-        && let Some(upstream) = shared.app_owner(uri)
+        && let Some(upstream) = shared.app_owner(uri).filter(|upstream| is_free_to_take(upstream))
     {
         let route_id = view.snapshot.routes().index_of(upstream);
         return route_id.and_then(|id| unlisted_resource(view, id, uri, uri)).into_iter().collect();
     }
-    if let Some(row) = view.find(ListKind::Resources, uri) {
+    if let Some(row) =
+        view.find(ListKind::Resources, uri).filter(|row| is_free_to_take(&row.subject().upstream))
+    {
         return vec![CatalogRow::new(row.entry.clone(), row.executor)];
     }
     if let Some(qualified) = uris::unqualify(uri) {
@@ -49,11 +52,31 @@ pub fn resource_candidates(view: &CatalogView<'_>, uri: &str) -> Vec<CatalogRow>
             rows.extend(unlisted_resource(view, route_id, uri, uri).map(|row| (declares_resources, row)));
         }
     }
-    rows.sort_by_key(|(declares_resources, _)| !declares_resources);
+    rows.sort_by_key(|(declares_resources, row)| {
+        (is_delegated(view, &row.subject().upstream), !declares_resources)
+    });
     let (visible, mut hidden): (Vec<_>, Vec<_>) =
         rows.into_iter().map(|(_, row)| row).partition(|row| view.sees(row));
     hidden.truncate(1);
     if visible.is_empty() { hidden } else { visible }
+}
+
+fn is_delegated(view: &CatalogView<'_>, upstream: &str) -> bool {
+    view.snapshot.routes().named(upstream).is_some_and(|route| route.config.confinement.is_some())
+}
+
+/// Whether `upstream` is a delegated one that must not take this URI by listing it: the URI names another upstream, or
+/// fits a template of one in the main file.
+fn is_kept_from(view: &CatalogView<'_>, upstream: &str, uri: &str) -> bool {
+    if !is_delegated(view, upstream) {
+        return false;
+    }
+    match uris::unqualify(uri) {
+        Some(qualified) => qualified.upstream != upstream,
+        None => view
+            .all_rows(ListKind::Templates)
+            .any(|row| !is_delegated(view, &row.subject().upstream) && row.entry.can_expand_to(uri)),
+    }
 }
 
 /// A row for the resource that an upstream calls `upstream_uri`, which a client asked for as `requested_uri`.

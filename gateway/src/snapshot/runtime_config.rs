@@ -1,6 +1,8 @@
 //! One config, compiled and ready to serve.
 
 use crate::detect::Scanner;
+use crate::net::client::proxy_for;
+use crate::routing::Route;
 use crate::sandbox;
 use std::sync::Arc;
 
@@ -131,12 +133,17 @@ impl RuntimeConfig {
         });
         let of_sandboxes =
             self.sandbox_warnings.iter().map(|(upstream, warning)| (Some(&**upstream), &**warning));
+        let is_proxied = |route: &&Route| route.config.url.iter().any(|url| proxy_for(&url.0).is_some());
+        let of_proxies = self.routes.iter().filter(|route| route.config.replicas.is_some()).filter(is_proxied).map(|route| {
+            (Some(&*route.config.name), "a proxy resolves its host, so `replicas: dns` spreads no calls; add the host to NO_PROXY")
+        });
         self.config
             .warnings
             .iter()
             .map(|warning| (None, &**warning))
             .chain(of_openapi_files)
             .chain(of_sandboxes)
+            .chain(of_proxies)
     }
 
     /// What any guard looks for, to mask in what is kept or sent about a call. `None` if there is no guard.

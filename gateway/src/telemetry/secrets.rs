@@ -1,7 +1,9 @@
 //! Masks the config's secrets in text that leaves the gateway.
 
+use indexmap::IndexSet;
 use std::borrow::Cow;
 use std::sync::Arc;
+use std::sync::LazyLock;
 
 use aho_corasick::{AhoCorasick, MatchKind};
 use arc_swap::ArcSwapOption;
@@ -14,20 +16,24 @@ const MAX_PATTERNS: usize = 10_000;
 /// Each line of a multi-line secret, such as a PEM key, is masked on its own if it is at least this long.
 const MIN_LINE_LEN: usize = 16;
 
-static PATTERNS: Mutex<Vec<String>> = Mutex::new(Vec::new());
+/// Those that were last added come last.
+static PATTERNS: LazyLock<Mutex<IndexSet<String>>> = LazyLock::new(Mutex::default);
 static MATCHER: ArcSwapOption<AhoCorasick> = ArcSwapOption::const_empty();
 
 /// Masks these secrets from now on, also in their JSON-escaped and URL-encoded forms.
 /// Earlier secrets stay masked, since calls and children of the old config may still be running.
 pub fn add(secrets: &[String]) {
+    let forms = secrets.iter().flat_map(|secret| forms_of(secret));
+    let added: IndexSet<String> = forms.filter(|form| !form.is_empty()).collect();
     let mut patterns = PATTERNS.lock();
-    for form in secrets.iter().flat_map(|secret| forms_of(secret)) {
-        if !form.is_empty() && !patterns.contains(&form) {
-            patterns.push(form);
-        }
+    if added.is_subset(&patterns) {
+        return;
     }
-    let excess = patterns.len().saturating_sub(MAX_PATTERNS);
+    patterns.retain(|known| !added.contains(known));
+    // Only earlier secrets make room, however many these are.
+    let excess = (patterns.len() + added.len()).saturating_sub(MAX_PATTERNS).min(patterns.len());
     patterns.drain(..excess);
+    patterns.extend(added);
     if !patterns.is_empty() {
         MATCHER.store(
             AhoCorasick::builder()

@@ -27,7 +27,8 @@ pub struct Imported {
 pub fn convert(file: &Path) -> Result<Imported, ConfigError> {
     let text = Files::default().text(file).map_err(ConfigError::new)?;
     let is_toml = file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
-    let mut root = if is_toml { from_toml::parse(&text, file)? } else { node::parse(&text, file)? };
+    let mut root =
+        if is_toml { from_toml::parse(&text, file)? } else { node::parse(&text, file, node::MAX_NODES)? };
     let mut notes = Vec::new();
     let servers = match registry::servers(&root, &mut notes)? {
         Some(server) => server,

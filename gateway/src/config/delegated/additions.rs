@@ -10,6 +10,11 @@ use crate::config::read_settings::read_settings;
 use crate::config::tree_loader::TreeLoader;
 use crate::config::{ConfigError, FileLine, Globs, Selection, Selector, Settings, ShortOr, secrets};
 
+const MAX_SECRET_LINES: usize = 200;
+const MAX_SECRET_BYTES: usize = 64 << 10;
+/// A shorter secret that a team has written itself is not masked.
+const MIN_WRITTEN_SECRET_LEN: usize = 20;
+
 pub struct Additions {
     /// Only its upstreams, endpoints, rules, rate limits and tests count.
     pub own: Settings,
@@ -28,7 +33,10 @@ impl Additions {
     ) -> Result<Additions, ConfigError> {
         let TreeLoader { files, mut errors, mut warnings, mut disabled, substitutions } = loader;
         errors.extend(restrictions::remove_forbidden_keys(&mut root));
-        let secrets = secrets::find(&root, &substitutions);
+        let secrets = secrets_to_mask(&root, &substitutions).unwrap_or_else(|error| {
+            errors.push(error);
+            Vec::new()
+        });
         let mut own = read_settings(&mut root, main.max_name, files, &mut errors)?;
         let written = root.get("upstreams").map(ConfigNode::members).unwrap_or_default();
         disabled
@@ -63,6 +71,29 @@ impl Additions {
         }
         settings.policy.get_or_insert_default().extend_from_slice(rules);
     }
+}
+
+/// Secrets are masked in everyone's logs, so a team can't add many, nor text that is likely to turn up there otherwise.
+fn secrets_to_mask(
+    root: &ConfigNode,
+    substitutions: &[secrets::Substitution],
+) -> Result<Vec<String>, ConfigError> {
+    let mut found = secrets::find(root, substitutions);
+    let lines: usize = found.iter().map(|secret| secret.lines().count()).sum();
+    if lines > MAX_SECRET_LINES || found.iter().map(String::len).sum::<usize>() > MAX_SECRET_BYTES {
+        let most = format!("{MAX_SECRET_LINES} lines and {} KiB", MAX_SECRET_BYTES >> 10);
+        return Err(root
+            .first_place()
+            .error(format!("a delegated file's secrets may be at most {most} in all")));
+    }
+    // Only the platform team sets variables.
+    let of_variables =
+        substitutions.iter().filter(|it| std::env::var(&it.name).is_ok_and(|set| set == it.value));
+    let set_values: Vec<_> = of_variables.map(|it| &it.value).filter(|value| !value.is_empty()).collect();
+    let is_set =
+        |secret: &String| set_values.iter().any(|value| value.contains(secret) || secret.contains(*value));
+    found.retain(|secret| secret.len() >= MIN_WRITTEN_SECRET_LEN || is_set(secret));
+    Ok(found)
 }
 
 /// Makes every selection of `own` select only among its own upstreams.

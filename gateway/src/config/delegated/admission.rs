@@ -8,7 +8,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::additions::Additions;
-use super::claims::{Claim, ClaimKey, ClaimTable};
+use super::claims::{Claim, ClaimTable};
 use super::restrictions;
 use crate::config::ConfigError;
 use crate::config::main_config::MainConfig;
@@ -95,11 +95,13 @@ impl Candidate {
         self.last_good.iter().flat_map(|version| &version.claims).filter(is_kept)
     }
 
-    /// The claim to the name that the file itself has. It decides who has that name after a restart.
-    fn claims_to_own_name(&self) -> impl Iterator<Item = &Claim> {
-        let key = self.source.file_stem().map(|stem| ClaimKey::Name(stem.to_string_lossy().to_lowercase()));
-        let claims = self.latest.iter().flat_map(|version| &version.claims);
-        claims.filter(move |claim| self.source.is_absolute() && Some(&claim.key) == key.as_ref())
+    /// The claim to the name that the file itself has. It decides who has that name after a restart. A file that can't be
+    /// read may well want it, and another that took it would get the main file's grants to that name.
+    fn claim_to_own_name(&self) -> Option<Claim> {
+        let stem = self.source.file_stem().filter(|_| self.source.is_absolute())?;
+        let claim = Claim::of_name(&stem.to_string_lossy(), ConfigError::new(""));
+        let readable = self.latest.as_ref().ok().or(self.last_good.as_ref());
+        readable.is_none_or(|version| version.claims.iter().any(|it| it.is_same_as(&claim))).then_some(claim)
     }
 }
 
@@ -117,7 +119,7 @@ pub fn admit(main: &MainConfig, candidates: &mut [&mut Candidate]) -> Vec<Refuse
         table.insert(source, free);
     };
     candidates.iter().for_each(|it| reserve(&it.source, &mut it.held_claims()));
-    candidates.iter().for_each(|it| reserve(&it.source, &mut it.claims_to_own_name()));
+    candidates.iter().for_each(|it| reserve(&it.source, &mut it.claim_to_own_name().iter()));
 
     let mut refused = Vec::new();
     for candidate in candidates {

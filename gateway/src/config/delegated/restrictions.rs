@@ -15,13 +15,21 @@ use crate::util::suggest::did_you_mean;
 const ALLOWED_KEYS: [&str; 5] = ["upstreams", "endpoints", "policy", "rate_limits", "tests"];
 
 /// Paths of keys under an upstream, each with what it would do.
-const FORBIDDEN_UPSTREAM_KEYS: [(&[&str], &str); 5] = [
+const FORBIDDEN_UPSTREAM_KEYS: [(&[&str], &str); 7] = [
     (&["command"], "run a command"),
     (&["forward_headers"], "pass on a caller's headers"),
     (&["credentials", "token_exchange"], "send a caller's token anywhere"),
     // The gateway publishes each signing key as its own, so the key's holder could sign for any upstream.
     (&["credentials", "signed_jwt"], "add a key that signs in the gateway's name"),
     (&["credentials", "authorization_code", "resource"], "ask for tokens to another resource than its own"),
+    (
+        &["credentials", "authorization_code", "params", "resource"],
+        "ask for tokens to another resource than its own",
+    ),
+    (
+        &["credentials", "authorization_code", "params", "audience"],
+        "ask for tokens to another resource than its own",
+    ),
 ];
 
 fn refusal(action: &str) -> String {

@@ -12,14 +12,14 @@ use crate::config::error::{ConfigError, FileLine};
 use crate::config::formats::{YamlTree, deserialize_yaml};
 use crate::util::marks;
 
-pub fn parse(text: &str, file: &Arc<Path>) -> Result<ConfigNode, ConfigError> {
+pub fn parse(text: &str, file: &Arc<Path>, max_nodes: usize) -> Result<ConfigNode, ConfigError> {
     // A snippet would quote the lines around the fault, which may hold a secret.
     let options = serde_saphyr::options! {
         strict_booleans: true,
         with_snippet: false,
         leading_zero_numbers_as_strings: true,
         ignore_binary_tag_for_string: true,
-        budget: serde_saphyr::budget! { max_nodes: 5_000_000, max_events: 20_000_000, enforce_alias_anchor_ratio: false },
+        budget: serde_saphyr::budget! { max_nodes: max_nodes, max_events: 4 * max_nodes, enforce_alias_anchor_ratio: false },
     };
     match serde_saphyr::from_str_with_options::<Option<Spanned<SpannedYaml>>>(text, options) {
         Ok(Some(root)) => Ok(to_node(root, text, file)),
