@@ -71,3 +71,25 @@ fn sign_in_parameters_cannot_name_another_resource() {
         assert_has(errors_of(&setup, &[]).join("\n"), "ask for tokens to another resource");
     }
 }
+
+#[test]
+fn an_empty_file_and_a_rule_that_can_match_nothing_fail_a_strict_check() {
+    let with_rule = |rule: &str| format!("{}policy: [{rule}]", upstream("data", "http://data.test/mcp", ""));
+    let check = |text: String| company("", &[("data", text)]).run(&["check", "--strict", "--no-secrets"]);
+    assert_has(check(String::new()).exits(1), "the file is empty");
+    assert_has(check(with_rule("{deny: query}")).exits(1), "`query` can match no tool of this file");
+    check(with_rule("{deny: [data__query, '*_all', 'da*', '!data__x']}")).exits(0);
+}
+
+#[test]
+fn an_issued_key_is_revoked_by_command_while_the_config_is_broken() {
+    let main = "include: plain.yaml\nstate_dir: state\nauth: {issued_keys: {}}\n";
+    let gateway = Setup::new(main).file("plain.yaml", "upstreams: {}").serve();
+    let key = gateway.setup.run(&["key", "new", "--sub", "ci"]).stdout.trim().to_owned();
+    assert!(accepts(&gateway, &key));
+    gateway.setup.write("plain.yaml", "upstreams: [");
+    gateway.setup.write("other.yaml", main.replace("state_dir", "state_dri"));
+    assert_has(gateway.setup.run(&["key", "revoke", &key, "-c", "other.yaml"]).exits(2), "Nothing was done");
+    assert_has(gateway.setup.run(&["key", "revoke", &key]).exits(0), "Revoked the key");
+    eventually("the key to be refused", || !accepts(&gateway, &key));
+}

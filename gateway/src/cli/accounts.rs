@@ -14,10 +14,10 @@ use crate::approvals;
 use crate::auth::accounts::keys::{self, KeyTerms, StoredKey};
 use crate::auth::accounts::sessions::{self, SessionHolder};
 use crate::auth::accounts::{Accounts, users};
-use crate::config::Config;
+use crate::config::{Config, ConfigError};
 use crate::doors::ListenerAddress;
 use crate::store;
-use crate::telemetry::{escape_invisible, now_ms, time_at_ms};
+use crate::telemetry::{escape_invisible, now_ms, secrets, time_at_ms};
 use crate::util::crypto::random_bytes;
 use crate::util::suggest::did_you_mean;
 use crate::wire::json::Json;
@@ -36,6 +36,27 @@ fn open(config: &Config) -> Result<Arc<Accounts>, CliError> {
     Ok(Accounts::new(store::open(config)?))
 }
 
+/// Revoking must work while the config is broken, so only the errors that could lead to another store stop it.
+fn load_to_revoke(arguments: &Arguments) -> Result<Config, CliError> {
+    let loaded = Config::load_partly(&arguments.config, Arc::default(), None).and_then(|config| {
+        secrets::add(&config.secrets);
+        let may_hide_the_store = |error: &&ConfigError| {
+            error.faulty_file().is_none_or(|file| **file == *config.path)
+                && (!config.needs_store()
+                    || matches!(error.section(), None | Some("store" | "state_dir" | "cluster")))
+        };
+        ConfigError::none_of(config.errors().iter().filter(may_hide_the_store).cloned()).map(|()| config)
+    });
+    let config = loaded.inspect_err(|_| {
+        output::note("Nothing was done. An admin can also revoke in the running gateway's console.")
+    })?;
+    config
+        .errors()
+        .iter()
+        .for_each(|error| output::note(&format!("warning: {}", secrets::mask(&error.to_string()))));
+    Ok(config)
+}
+
 /// With another config than the gateway's, a command works on another store, and only this would show it.
 fn name_store(arguments: &Arguments, accounts: &Accounts) {
     output::note(&format!(
@@ -51,7 +72,8 @@ fn time_text(unix_ms: i64) -> String {
 }
 
 pub async fn key(arguments: &Arguments, command: &KeyCommand) -> CommandResult {
-    let config = arguments.load()?;
+    let config =
+        if matches!(command, KeyCommand::New(_)) { arguments.load()? } else { load_to_revoke(arguments)? };
     match command {
         KeyCommand::New(options) => new_key(arguments, &config, options).await,
         KeyCommand::List => list_keys(arguments, &*open(&config)?).await,
@@ -160,7 +182,8 @@ async fn list_keys(arguments: &Arguments, accounts: &Accounts) -> CommandResult 
 
 /// Many providers' `sub` is a number that nobody knows, so a user's email will do as well.
 pub async fn revoke(arguments: &Arguments, name: &str, disconnects: bool) -> CommandResult {
-    let config = arguments.load()?;
+    // Ending connections takes every upstream's settings.
+    let config = if disconnects { arguments.load()? } else { load_to_revoke(arguments)? };
     let accounts = open(&config)?;
     name_store(arguments, &accounts);
     let mut named = users::list(&accounts.store).await?;

@@ -108,6 +108,11 @@ impl ConfigError {
         self.blamed.as_ref().or(self.place.as_ref().map(|place| &place.file))
     }
 
+    /// The top-level key that this error is under, if any.
+    pub fn section(&self) -> Option<&str> {
+        self.keys.last().map(String::as_str)
+    }
+
     /// The name of the upstream that this error is about, if any.
     pub fn upstream(&self) -> Option<&str> {
         match &self.keys[..] {

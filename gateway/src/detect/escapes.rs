@@ -2,12 +2,14 @@
 //!
 //! A whole document is decoded at once, since one pass over it is much cheaper than one for each string.
 
+use std::ops::Range;
+
 use wide::u8x16;
 
 /// Stands in the decoded text for each quote that opens or closes a string. No UTF-8 text has this byte, so no
 /// pattern can match across it.
 pub const STRING_EDGE: u8 = 0xFF;
-const LANE: usize = 16;
+pub const LANE: usize = 16;
 
 /// The JSON with its escapes decoded, and `STRING_EDGE` around each string.
 pub fn decode_json(json: &[u8]) -> Vec<u8> {
@@ -20,12 +22,31 @@ pub fn decode_again(text: &[u8]) -> Vec<u8> {
     decode(text, |lane| lane)
 }
 
+/// The parts of a decoded text that may hold more escapes: its lines with a backslash, within one string. Lines that are
+/// close together make one part, since each part has a cost of its own.
+pub fn lines_with_backslash(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
+    const MAX_GAP: usize = 256;
+    let line_end =
+        |from: usize| memchr::memchr2(b'\n', STRING_EDGE, &text[from..]).map_or(text.len(), |at| from + at);
+    let mut end = 0;
+    std::iter::from_fn(move || {
+        let backslash = end + memchr::memchr(b'\\', &text[end..])?;
+        let start =
+            memchr::memrchr2(b'\n', STRING_EDGE, &text[end..backslash]).map_or(end, |at| end + at + 1);
+        end = line_end(backslash);
+        while let Some(gap) = memchr::memrchr(b'\\', &text[end..text.len().min(end + MAX_GAP)]) {
+            end = line_end(end + gap);
+        }
+        Some(start..end)
+    })
+}
+
 /// Copies `LANE` bytes at a time, since JSON inside a string has an escape every few bytes.
 fn decode(text: &[u8], convert: impl Fn(u8x16) -> u8x16) -> Vec<u8> {
     let mut decoded = Vec::with_capacity(text.len() + LANE);
     let mut rest = text;
     while !rest.is_empty() {
-        let lane = u8x16::from_array(rest.first_chunk().copied().unwrap_or_else(|| padded(rest)));
+        let lane = first_lane(rest);
         let first_backslash = lane.simd_eq(u8x16::splat(b'\\')).to_bitmask().trailing_zeros() as usize;
         let plain_len = first_backslash.min(LANE).min(rest.len());
         decoded.extend_from_slice(&convert(lane).to_array());
@@ -41,6 +62,12 @@ fn decode(text: &[u8], convert: impl Fn(u8x16) -> u8x16) -> Vec<u8> {
         }
     }
     decoded
+}
+
+/// The first `LANE` bytes of `text`, filled up with zeros.
+#[inline]
+pub fn first_lane(text: &[u8]) -> u8x16 {
+    u8x16::from_array(text.first_chunk().copied().unwrap_or_else(|| padded(text)))
 }
 
 #[cold]

@@ -1,9 +1,9 @@
 //! Runs a set of detectors over the strings of a JSON text.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 
-use aho_corasick::{AhoCorasick, MatchKind};
-use regex::bytes::Regex;
+use regex::bytes::{Regex, RegexBuilder};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -33,17 +33,22 @@ pub enum Detector {
 pub struct Scanner {
     detectors: Vec<Detector>,
     /// The config's own secrets. `None` if it has none, or without `Detector::Secrets`.
-    own_secrets: Option<AhoCorasick>,
+    own_secrets: Option<Regex>,
     /// The user's patterns, each after its name.
     patterns: Vec<(String, Regex)>,
 }
 
 impl Scanner {
     pub fn new(detectors: Vec<Detector>, patterns: Vec<(String, Regex)>, own_secrets: &[String]) -> Scanner {
-        let own_secrets: Vec<_> =
+        let mut own_secrets: Vec<_> =
             own_secrets.iter().filter(|secret| secret.len() >= MIN_OWN_SECRET_LEN).collect();
+        // The first alternative that matches is taken, so the longest come first.
+        own_secrets.sort_by_key(|secret| (Reverse(secret.len()), *secret));
+        own_secrets.dedup();
         let is_wanted = detectors.contains(&Detector::Secrets) && !own_secrets.is_empty();
-        let build = || AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(own_secrets).ok();
+        // A regex picks a faster search for a few long literals than Aho-Corasick does.
+        let pattern = Vec::from_iter(own_secrets.into_iter().map(|secret| regex::escape(secret))).join("|");
+        let build = || RegexBuilder::new(&pattern).size_limit(usize::MAX).build().ok();
         Scanner { own_secrets: is_wanted.then(build).flatten(), detectors, patterns }
     }
 
@@ -105,12 +110,22 @@ impl Scanner {
         if !self.patterns.is_empty() {
             self.find_patterns(text, &mut found)?;
         }
-        if depth < MAX_DEPTH && memchr::memchr(b'\\', text).is_some() {
-            let inner = escapes::decode_again(text);
-            if inner.len() < text.len() {
-                let mut findings = self.find_in(&inner, depth + 1)?;
-                move_to_source(&mut findings, text);
-                findings.into_iter().try_for_each(|it| found.push(Finding { depth: it.depth + 1, ..it }))?;
+        let mut parts = escapes::lines_with_backslash(if depth < MAX_DEPTH { text } else { &[] });
+        // A user's pattern needs whole strings, which may have several lines.
+        let whole = (!self.patterns.is_empty()).then(|| parts.next().map(|_| 0..text.len())).flatten();
+        for part in whole.into_iter().chain(parts.take_while(|_| self.patterns.is_empty())) {
+            let inner = escapes::decode_again(&text[part.clone()]);
+            if inner.len() == part.len() {
+                continue;
+            }
+            let mut findings = self.find_in(&inner, depth + 1)?;
+            move_to_source(&mut findings, &text[part.clone()]);
+            for Finding { range, kind, depth } in findings {
+                found.push(Finding {
+                    range: part.start + range.start..part.start + range.end,
+                    kind,
+                    depth: depth + 1,
+                })?;
             }
         }
         Ok(found.into_disjoint())

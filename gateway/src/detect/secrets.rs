@@ -7,7 +7,9 @@ use std::ops::Range;
 use std::sync::LazyLock;
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
+use wide::u8x16;
 
+use super::escapes::{LANE, first_lane};
 use super::finding::{FindingList, TooManyFindings};
 use super::secret_rules::{IN_CONTEXT, SecretRule, TOKENS};
 
@@ -31,18 +33,6 @@ static KEYWORDS: LazyLock<(AhoCorasick, Vec<usize>)> = LazyLock::new(|| {
         AhoCorasick::builder().kind(Some(AhoCorasickKind::DFA)).build(keywords).expect("few keywords");
     (automaton, positions)
 });
-
-/// By byte: whether it can be part of a word.
-static IS_WORD_BYTE: [bool; 256] = {
-    let mut table = [false; 256];
-    let mut byte: u8 = 0;
-    while byte < 128 {
-        table[byte as usize] = byte.is_ascii_alphanumeric()
-            || matches!(byte, b'_' | b'-' | b'+' | b'/' | b'=' | b'.' | b'~' | b':' | b'%');
-        byte += 1;
-    }
-    table
-};
 
 pub fn find(text: &[u8], found: &mut FindingList<'_>) -> Result<(), TooManyFindings> {
     if text.len() < MIN_CONTEXT_LEN {
@@ -96,18 +86,48 @@ fn is_stand_in(value: &[u8]) -> bool {
         || STAND_INS.iter().any(|word| value.eq_ignore_ascii_case(word.as_bytes()))
 }
 
-/// The runs of `MIN_LEN` or more word bytes. It looks from the far end of each stretch that could hold one, and so
-/// skips most of ordinary text.
+/// The runs of `MIN_LEN` or more word bytes. Each is longer than a lane, so only the ends of each lane matter.
 fn long_words(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
-    let is_gap = |byte: &u8| !IS_WORD_BYTE[usize::from(*byte)];
-    let mut start = 0;
+    // The lane at the text's end has zeros, which end the last word.
+    let mut lane_starts = (0..=text.len()).step_by(LANE);
+    let mut word_start = 0;
     std::iter::from_fn(move || {
-        while let Some(gap) = text.get(start..start + MIN_LEN)?.iter().rposition(is_gap) {
-            start += gap + 1;
-        }
-        let rest = &text[start + MIN_LEN..];
-        let word = start..start + MIN_LEN + rest.iter().position(is_gap).unwrap_or(rest.len());
-        start = word.end;
-        Some(word)
+        lane_starts.find_map(|lane_start| {
+            let in_word = word_bytes(first_lane(&text[lane_start..]));
+            if in_word == u16::MAX {
+                return None;
+            }
+            let word = word_start..lane_start + in_word.trailing_ones() as usize;
+            word_start = lane_start + LANE - in_word.leading_ones() as usize;
+            (word.len() >= MIN_LEN).then_some(word)
+        })
     })
+}
+
+/// One bit for each byte that can be part of a word: a letter, a digit, or one of `-./:_+=~%`.
+#[inline]
+fn word_bytes(lane: u8x16) -> u16 {
+    let within = |bytes: u8x16, first: u8, last: u8| {
+        bytes.max(u8x16::splat(first)).min(u8x16::splat(last)).simd_eq(bytes)
+    };
+    let letters = within(lane | u8x16::splat(0x20), b'a', b'z');
+    let signs = b"_+=~%".iter().map(|sign| lane.simd_eq(u8x16::splat(*sign)));
+    signs.fold(letters | within(lane, b'-', b':'), |all, sign| all | sign).to_bitmask() as u16
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{MIN_LEN, long_words};
+
+    #[test]
+    fn long_words_are_those_that_splitting_the_text_gives() {
+        let is_gap = |byte: &u8| !byte.is_ascii_alphanumeric() && !b"-./:_+=~%".contains(byte);
+        let mut random = fastrand::Rng::with_seed(19);
+        for len in 0..2000 {
+            let text: Vec<_> =
+                (0..len % 150).map(|_| if random.u8(..12) == 0 { random.u8(..) } else { b'a' }).collect();
+            let expected: Vec<_> = text.split(is_gap).filter(|word| word.len() >= MIN_LEN).collect();
+            assert_eq!(Vec::from_iter(long_words(&text).map(|word| &text[word])), expected);
+        }
+    }
 }

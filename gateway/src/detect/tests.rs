@@ -15,7 +15,7 @@ const ALL: [Detector; 6] = [
 ];
 
 fn scanner() -> Scanner {
-    let pattern = regex::bytes::Regex::new("E[0-9]{6}").unwrap();
+    let pattern = regex::bytes::Regex::new(r"E[0-9]{6}\b").unwrap();
     Scanner::new(ALL.into(), vec![("employee".into(), pattern)], &["own \"quoted\" secret".into()])
 }
 

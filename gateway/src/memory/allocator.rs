@@ -4,7 +4,7 @@ use std::ffi::c_long;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// A freed block of this size or more goes back at once. A smaller one is kept for a second, since its reuse is cheap.
-const USUAL_PURGE_SIZE_KIB: c_long = 2048;
+const USUAL_PURGE_SIZE_KIB: c_long = 16 << 10;
 /// The same under pressure, when the blocks that are kept could add up to as much as the budget itself.
 const PURGE_SIZE_UNDER_PRESSURE_KIB: c_long = 64;
 

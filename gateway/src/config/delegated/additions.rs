@@ -52,6 +52,11 @@ impl Additions {
         let of_others =
             |(_, warning)| format!("{warning}; a delegated file's rules reach only its own upstreams");
         warnings.extend(report.unknown_upstreams.into_iter().map(of_others));
+        warnings.extend(rules_for_other_tools(&own));
+        if root.is_blank() {
+            let message = "the file is empty, so a running gateway keeps what it had; write `upstreams: {}` to serve nothing";
+            warnings.push(root.place.error(message).to_string());
+        }
         narrow(&mut own, &root.place).map_err(|why| root.place.error(why))?;
         Ok(Additions { own, place: root.place, warnings, secrets })
     }
@@ -94,6 +99,30 @@ fn secrets_to_mask(
         |secret: &String| set_values.iter().any(|value| value.contains(secret) || secret.contains(*value));
     found.retain(|secret| secret.len() >= MIN_WRITTEN_SECRET_LEN || is_set(secret));
     Ok(found)
+}
+
+/// Warns of the tool names in rules that can't be the file's own, as when the prefix is forgotten.
+fn rules_for_other_tools(own: &Settings) -> Vec<String> {
+    let may_be_own = |glob: &str| {
+        let start =
+            glob.trim_start_matches(['!', '_']).split(['*', '?', '[', '{', '\\']).next().unwrap_or_default();
+        let mut prefixes = own.upstreams.values().map(|upstream| format!("{}__", upstream.prefix()));
+        prefixes
+            .any(|prefix| start.starts_with(&prefix) || Globs::is_pattern(glob) && prefix.starts_with(start))
+    };
+    let mut warnings = Vec::new();
+    for rule in own.policy.iter().flatten() {
+        let tools = rule.selections().into_iter().flatten().filter_map(|selection| match selection {
+            ShortOr::Short(tools) => Some(tools),
+            ShortOr::Full(selector) => selector.tools.as_ref(),
+        });
+        for glob in tools.flat_map(|tools| &tools.written).filter(|glob| !may_be_own(glob)) {
+            let message =
+                format!("`{glob}` can match no tool of this file, whose names start with a prefix and `__`");
+            warnings.push(ConfigError::new(message).near(rule.place.as_ref()).under("policy").to_string());
+        }
+    }
+    warnings
 }
 
 /// Makes every selection of `own` select only among its own upstreams.
