@@ -16,7 +16,8 @@ fn a_service_that_oversteps_is_refused_and_changes_nothing_else() {
         ["//", "/\\", "@", "http://"].map(|start| format!("{start}{other_host}"));
     let with_password = format!("//user:word@localhost:{}/mcp", port_of(&unused.url));
     let off_service = "expected a path on this Service";
-    let cases: [(&str, &str, &[(&str, &str)], &str); 26] = [
+    type Annotations<'a> = &'a [(&'a str, &'a str)];
+    let cases: [(&str, &str, Annotations, &str); 26] = [
         ("no-prefix", &unused.url, &[("prefix", "")], "do without a prefix"),
         ("blank-prefix", &unused.url, &[("prefix", " ")], "do without a prefix"),
         ("nested-prefix", &unused.url, &[("prefix", "own__x")], "expected letters"),
