@@ -95,6 +95,10 @@ impl Introspector {
         let asking = || {
             let (introspector, token) = (self.clone(), text.to_owned());
             async move {
+                // Another request for this token may have ended since this one looked for an answer.
+                if let Some(answer) = introspector.cached(token.as_bytes()) {
+                    return answer;
+                }
                 let asked_at = SystemTime::now();
                 let answer = introspector.read(&token, &introspector.ask(&token).await?);
                 introspector.keep(digest, &answer, asked_at);
