@@ -85,7 +85,7 @@ pub fn in_selections(
     unknown_starts: &[String],
 ) -> Vec<String> {
     let may_match_unknown = |glob: &str| {
-        let fixed_start = glob.split(['*', '?', '[', '{', '\\']).next().unwrap_or_default();
+        let fixed_start = Globs::fixed_start(glob);
         unknown_starts.iter().any(|start| fixed_start.starts_with(start) || start.starts_with(fixed_start))
     };
     // Each setting's key, its selection, and the `tools` that a rate limit or a hook may have in place of one.

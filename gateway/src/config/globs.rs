@@ -42,6 +42,11 @@ impl Globs {
         name.contains(['*', '?', '[', '{']) || name.starts_with('!')
     }
 
+    /// The plain text that a glob starts with.
+    pub fn fixed_start(glob: &str) -> &str {
+        glob.split(SPECIAL).next().unwrap_or_default()
+    }
+
     pub fn matches(&self, name: &str) -> bool {
         self.includes(name) && !self.excludes(name)
     }

@@ -8,7 +8,7 @@ use super::error::ConfigError;
 use super::files::Files;
 use super::includes::{IncludedFiles, include_all};
 use super::node::ConfigNode;
-use super::read_settings::read_settings;
+use super::read_settings::{read_settings, unread_upstreams};
 use super::secrets;
 use super::settings::Settings;
 use super::tree_loader::TreeLoader;
@@ -46,9 +46,7 @@ impl MainConfig {
         let has_keys = |root: &ConfigNode| KEYS_THAT_CHECKS_NEED.map(|key| root.get(key).is_some());
         let written_keys = has_keys(&root);
         let settings = read_settings(&mut root, None, &files, &mut errors)?;
-        let written_upstreams = root.get("upstreams").map(ConfigNode::members).unwrap_or_default();
-        let names = written_upstreams.iter().map(|upstream| upstream.key.clone());
-        disabled.extend(names.filter(|name| !settings.upstreams.contains_key(name)));
+        disabled.extend(unread_upstreams(&root, &settings));
         if included.is_incomplete {
             disabled.extend(settings.upstreams.values().flat_map(|upstream| upstream.fallback_names()));
         }

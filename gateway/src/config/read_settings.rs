@@ -109,6 +109,17 @@ pub fn read_settings(
     Ok(settings)
 }
 
+/// The names of the upstreams that `root` has, and that could not be read into `settings`.
+pub fn unread_upstreams(root: &ConfigNode, settings: &Settings) -> Vec<String> {
+    let written = root.get("upstreams").map(ConfigNode::members).unwrap_or_default();
+    written
+        .iter()
+        .map(|upstream| &upstream.key)
+        .filter(|name| !settings.upstreams.contains_key(*name))
+        .cloned()
+        .collect()
+}
+
 /// Why `T` can't have this member with this value, if it can't.
 fn error_of_member<T: DeserializeOwned>(
     member: &Member,

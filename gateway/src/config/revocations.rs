@@ -44,10 +44,7 @@ impl Revocations {
         if new_rules.is_empty() {
             return has_lost_a_way_in;
         }
-        if settings.policy.is_none() {
-            settings.default_deny_only_for = Some(Default::default());
-        }
-        settings.policy.get_or_insert_default().extend(new_rules);
+        settings.add_rules(&new_rules, []);
         true
     }
 }

@@ -163,6 +163,17 @@ impl Settings {
         self.console.is_some() || self.login().is_some() || self.connects_users() || self.has_approve_rule()
     }
 
+    /// Adds rules from outside the main file's `policy`. Where it has none, only `upstreams` come to need an `allow` rule.
+    pub(super) fn add_rules(&mut self, rules: &[RuleConfig], upstreams: impl IntoIterator<Item = String>) {
+        if self.policy.is_none() {
+            self.default_deny_only_for = Some(BTreeSet::new());
+        }
+        if let Some(closed) = &mut self.default_deny_only_for {
+            closed.extend(upstreams);
+        }
+        self.policy.get_or_insert_default().extend_from_slice(rules);
+    }
+
     pub fn has_approve_rule(&self) -> bool {
         self.policy.iter().flatten().any(|rule| rule.approve.is_some())
     }

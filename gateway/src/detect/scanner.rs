@@ -110,25 +110,39 @@ impl Scanner {
         if !self.patterns.is_empty() {
             self.find_patterns(text, &mut found)?;
         }
-        let mut parts = escapes::lines_with_backslash(if depth < MAX_DEPTH { text } else { &[] });
-        // A user's pattern needs whole strings, which may have several lines.
-        let whole = (!self.patterns.is_empty()).then(|| parts.next().map(|_| 0..text.len())).flatten();
-        for part in whole.into_iter().chain(parts.take_while(|_| self.patterns.is_empty())) {
-            let inner = escapes::decode_again(&text[part.clone()]);
-            if inner.len() == part.len() {
-                continue;
+        if depth < MAX_DEPTH && self.patterns.is_empty() {
+            for part in escapes::lines_with_backslash(text) {
+                self.find_unescaped(text, part, depth, &mut found)?;
             }
-            let mut findings = self.find_in(&inner, depth + 1)?;
-            move_to_source(&mut findings, &text[part.clone()]);
-            for Finding { range, kind, depth } in findings {
-                found.push(Finding {
-                    range: part.start + range.start..part.start + range.end,
-                    kind,
-                    depth: depth + 1,
-                })?;
-            }
+        } else if depth < MAX_DEPTH && text.contains(&b'\\') {
+            // A user's pattern needs whole strings, which may have several lines.
+            self.find_unescaped(text, 0..text.len(), depth, &mut found)?;
         }
         Ok(found.into_disjoint())
+    }
+
+    /// Searches a part of `text` again with its escapes decoded, if it has any.
+    fn find_unescaped<'a>(
+        &'a self,
+        text: &[u8],
+        part: Range<usize>,
+        depth: u8,
+        found: &mut FindingList<'a>,
+    ) -> Result<(), TooManyFindings> {
+        let source = &text[part.clone()];
+        let inner = escapes::decode_again(source);
+        if inner.len() == source.len() {
+            return Ok(());
+        }
+        let mut findings = self.find_in(&inner, depth + 1)?;
+        move_to_source(&mut findings, source);
+        findings.into_iter().try_for_each(|Finding { range, kind, depth }| {
+            found.push(Finding {
+                range: part.start + range.start..part.start + range.end,
+                kind,
+                depth: depth + 1,
+            })
+        })
     }
 
     /// A user's pattern is tried on each string alone, so that `^` and `$` mean its ends.
@@ -137,8 +151,7 @@ impl Scanner {
         while let Some(opening) = edges.next() {
             let start = opening + 1;
             let string = &text[start..edges.next().unwrap_or(text.len())];
-            let is_base64 = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/=".contains(byte);
-            if string.len() >= MIN_BLOB_LEN && string.iter().all(is_base64) {
+            if secrets::is_file(string, MIN_BLOB_LEN) {
                 continue;
             }
             for (name, pattern) in &self.patterns {

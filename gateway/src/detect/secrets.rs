@@ -38,7 +38,7 @@ pub fn find(text: &[u8], found: &mut FindingList<'_>) -> Result<(), TooManyFindi
     if text.len() < MIN_CONTEXT_LEN {
         return Ok(());
     }
-    for word in long_words(text).filter(|word| !is_file(&text[word.clone()])) {
+    for word in long_words(text).filter(|word| !is_file(&text[word.clone()], MIN_FILE_LEN)) {
         let (automaton, rule_positions) = &*KEYWORDS;
         let keywords = automaton.find_overlapping_iter(&text[word.clone()]);
         let mut rules = keywords.fold(0u128, |rules, keyword| rules | 1 << rule_positions[keyword.pattern()]);
@@ -55,9 +55,9 @@ pub fn find(text: &[u8], found: &mut FindingList<'_>) -> Result<(), TooManyFindi
     Ok(())
 }
 
-fn is_file(word: &[u8]) -> bool {
-    word.len() >= MIN_FILE_LEN
-        && word.iter().all(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(byte))
+/// Whether `text` is base64 of `min_len` bytes or more.
+pub fn is_file(text: &[u8], min_len: usize) -> bool {
+    text.len() >= min_len && text.iter().all(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(byte))
 }
 
 fn matches_in<'a>(

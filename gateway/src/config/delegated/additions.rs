@@ -6,7 +6,7 @@ use super::restrictions;
 use crate::config::checks::{self, ConfigCursor};
 use crate::config::files::digest;
 use crate::config::node::ConfigNode;
-use crate::config::read_settings::read_settings;
+use crate::config::read_settings::{read_settings, unread_upstreams};
 use crate::config::tree_loader::TreeLoader;
 use crate::config::{ConfigError, FileLine, Globs, Selection, Selector, Settings, ShortOr, secrets};
 
@@ -38,9 +38,7 @@ impl Additions {
             Vec::new()
         });
         let mut own = read_settings(&mut root, main.max_name, files, &mut errors)?;
-        let written = root.get("upstreams").map(ConfigNode::members).unwrap_or_default();
-        disabled
-            .extend(written.iter().map(|it| it.key.clone()).filter(|name| !own.upstreams.contains_key(name)));
+        disabled.extend(unread_upstreams(&root, &own));
         errors.extend(restrictions::check(&own, &disabled, &ConfigCursor::root(&root), main));
         let mut report = checks::of_entries(&own, main, &root, &disabled);
         // An upstream that has lost a forbidden key would also be reported as incomplete.
@@ -67,14 +65,9 @@ impl Additions {
         settings.endpoints.extend(own.endpoints.clone());
         settings.rate_limits.extend_from_slice(&own.rate_limits);
         settings.tests.extend_from_slice(&own.tests);
-        let Some(rules) = &own.policy else { return };
-        if settings.policy.is_none() {
-            settings.default_deny_only_for = Some(Default::default());
+        if let Some(rules) = &own.policy {
+            settings.add_rules(rules, own.upstreams.keys().cloned());
         }
-        if let Some(upstreams) = &mut settings.default_deny_only_for {
-            upstreams.extend(own.upstreams.keys().cloned());
-        }
-        settings.policy.get_or_insert_default().extend_from_slice(rules);
     }
 }
 
@@ -104,8 +97,7 @@ fn secrets_to_mask(
 /// Warns of the tool names in rules that can't be the file's own, as when the prefix is forgotten.
 fn rules_for_other_tools(own: &Settings) -> Vec<String> {
     let may_be_own = |glob: &str| {
-        let start =
-            glob.trim_start_matches(['!', '_']).split(['*', '?', '[', '{', '\\']).next().unwrap_or_default();
+        let start = Globs::fixed_start(glob.trim_start_matches(['!', '_']));
         let mut prefixes = own.upstreams.values().map(|upstream| format!("{}__", upstream.prefix()));
         prefixes
             .any(|prefix| start.starts_with(&prefix) || Globs::is_pattern(glob) && prefix.starts_with(start))
