@@ -4,12 +4,13 @@ use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, LazyLock};
 
-use cel::{Context, Env, ExecutionError, Program};
+use cel::{Context, Env, ExecutionError};
 use serde_json::Value;
 
 use super::compile::Compile;
 use super::data::{self, Scope};
 use super::names::{self, ReferencedNames};
+use super::optimize::OptimizedExpr;
 use super::patterns;
 use super::variables::{CALLER, Variables};
 use crate::util::marks;
@@ -50,7 +51,7 @@ impl fmt::Display for EvalError {
 pub struct Expr(Arc<CompiledExpr>);
 
 struct CompiledExpr {
-    program: Program,
+    program: OptimizedExpr,
     names: ReferencedNames,
     /// Keeps the patterns that `matches` is given compiled.
     _patterns: Vec<Arc<regex::Regex>>,
@@ -77,6 +78,7 @@ impl Expr {
             names.patterns.iter().map(|pattern| patterns::compile(pattern)).collect();
         let patterns = patterns.map_err(|fault| format!("`{}` {fault}", shown.trim()))?;
         let path = names::field_path(program.expression());
+        let program = OptimizedExpr::new(program.expression().clone(), &ROOT_CONTEXT);
         Ok(Expr(Arc::new(CompiledExpr { program, names, _patterns: patterns, path })))
     }
 
@@ -114,11 +116,7 @@ impl Expr {
     }
 
     fn run(&self, scope: &Scope<'_>) -> Result<cel::Value, EvalError> {
-        let result = catch_unwind(AssertUnwindSafe(|| {
-            let mut context = ROOT_CONTEXT.new_inner_scope();
-            context.set_variable_resolver(scope);
-            self.0.program.execute(&context)
-        }));
+        let result = catch_unwind(AssertUnwindSafe(|| self.0.program.evaluate(&ROOT_CONTEXT, scope)));
         result.map_err(|_| EvalError::Failed("it could not be evaluated"))?.map_err(|error| match error {
             ExecutionError::NoSuchKey(key) if self.0.names.may_be_claim(&key) => {
                 EvalError::MissingClaim(key.to_string())

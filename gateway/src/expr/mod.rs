@@ -4,6 +4,7 @@ mod compile;
 mod data;
 mod expression;
 mod names;
+mod optimize;
 mod patterns;
 mod template;
 mod variables;
