@@ -120,7 +120,7 @@ impl EventQueue {
 
     fn release_backlog(&mut self) {
         self.reservation = Reservation::default();
-        self.queue.shrink_to(8);
+        self.queue.shrink_to_fit();
     }
 }
 

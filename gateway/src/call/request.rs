@@ -298,7 +298,7 @@ impl Request {
     /// Copies what points into the connection's read buffer, which a long-lived request would keep alive.
     #[must_use]
     pub fn detached(mut self) -> Request {
-        self.params = self.params.to_json().object().unwrap_or_default();
+        self.params = self.params.compacted(());
         self.client.capabilities = Capabilities::new(self.client.capabilities.json().detached());
         self.client.headers = detached_headers(&self.client.headers);
         self
@@ -340,8 +340,12 @@ impl AsRef<Events> for Request {
 
 /// A copy of the headers that doesn't keep the connection's read buffer alive.
 pub fn detached_headers(headers: &HeaderMap) -> HeaderMap {
-    headers
-        .iter()
-        .filter_map(|(name, value)| Some((name.clone(), HeaderValue::from_bytes(value.as_bytes()).ok()?)))
-        .collect()
+    // A clone has no spare room, unlike a map that is built anew.
+    let mut copy = headers.clone();
+    for value in copy.values_mut() {
+        if let Ok(detached) = HeaderValue::from_bytes(value.as_bytes()) {
+            *value = detached;
+        }
+    }
+    copy
 }

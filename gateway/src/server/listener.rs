@@ -9,7 +9,7 @@ use arc_swap::ArcSwap;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::runtime::Handle;
 
-use super::connection;
+use super::connection::{self, ConnectionTimeouts};
 use super::error::ServerError;
 use super::service::{ListenerService, ListenerState};
 use super::tls::ReloadableTls;
@@ -114,7 +114,8 @@ impl Acceptor {
     }
 
     fn hand_over(&self, stream: TcpStream) {
-        let limits = self.state.gateway.snapshot().config().limits.clone();
+        let snapshot = self.state.gateway.snapshot();
+        let limits = &snapshot.config().limits;
         let Some(counted_in_total) = self.open.try_add(limits.max_connections.get()) else {
             return connection::refuse_over_limit(stream, self.state.tls.is_none(), "max_connections");
         };
@@ -125,9 +126,10 @@ impl Acceptor {
         let Some((thread, load)) = self.threads.iter().min_by_key(|(_, load)| load.get()) else { return };
         let counted_on_thread = load.add();
         let state = self.state.clone();
+        let timeouts = ConnectionTimeouts { header: limits.header_timeout.0, write: limits.write_timeout.0 };
         thread.spawn(async move {
             let _counted = (counted_in_total, counted_on_thread);
-            connection::serve(stream, &state, &limits).await
+            connection::serve(stream, &state, timeouts).await
         });
     }
 }

@@ -25,10 +25,9 @@ pub fn frame(message: Rope) -> impl Iterator<Item = Bytes> {
         .filter(|text| memchr::memchr2(b'\n', b'\r', text).is_none())
         .map(|text| Bytes::from([EVENT_START, text, EVENT_END].concat()));
     let in_pieces = whole.is_none().then(|| {
-        [Bytes::from_static(EVENT_START)]
-            .into_iter()
-            .chain(message.into_one_line())
-            .chain([Bytes::from_static(EVENT_END)])
+        let (start, end) = (Bytes::from_static(EVENT_START), Bytes::from_static(EVENT_END));
+        // Boxed, since every open stream has room for one of these iterators.
+        Box::new([start].into_iter().chain(message.into_one_line()).chain([end]))
     });
     whole.into_iter().chain(in_pieces.into_iter().flatten())
 }

@@ -8,11 +8,10 @@ use axum::body::Body;
 use axum::response::Response;
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
-use http::header::CACHE_CONTROL;
-use http::{HeaderValue, StatusCode};
+use http::header::{CACHE_CONTROL, CONTENT_TYPE};
+use http::{HeaderMap, HeaderValue};
 use tokio::time::{Instant, MissedTickBehavior};
 
-use crate::doors::response::response;
 use crate::wire::json::Rope;
 use crate::wire::sse;
 
@@ -39,13 +38,13 @@ pub fn respond(
             };
         }
     });
-    let mut response = response(
-        StatusCode::OK,
-        HeaderValue::from_static("text/event-stream"),
-        Body::from_stream(frames.map(Ok::<_, Infallible>)),
-    );
-    response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-cache, no-transform"));
+    let mut response = Response::new(Body::from_stream(frames.map(Ok::<_, Infallible>)));
+    // hyper keeps this map for as long as the stream is open, so it has no spare room.
+    let mut headers = HeaderMap::with_capacity(3);
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/event-stream"));
+    headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-cache, no-transform"));
     // Without this header, nginx buffers the events.
-    response.headers_mut().insert("x-accel-buffering", HeaderValue::from_static("no"));
+    headers.insert("x-accel-buffering", HeaderValue::from_static("no"));
+    *response.headers_mut() = headers;
     response
 }

@@ -27,7 +27,6 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::service::ListenerState;
 use crate::call::{Fault, boxed};
-use crate::config::Limits;
 use crate::net::coalescing::CoalescedWrites;
 use crate::net::offload::Offloadable;
 use crate::net::wake_flag::WakeFlag;
@@ -43,6 +42,13 @@ const DRAIN_GRACE: Duration = Duration::from_millis(500);
 /// would reset the connection, and lose the reply that says why.
 const LINGER: Duration = Duration::from_secs(2);
 const MAX_HEAD_SIZE: usize = 128 << 10;
+
+/// `limits.header_timeout` and `limits.write_timeout`, as they were when the connection was accepted.
+#[derive(Clone, Copy)]
+pub struct ConnectionTimeouts {
+    pub header: Duration,
+    pub write: Duration,
+}
 
 /// Refuses a connection at `limit`, which is `max_connections` or `open_files`. Only one on plain HTTP gets a 503, since
 /// TLS would cost a handshake.
@@ -67,21 +73,35 @@ fn raw_response(status: &str, text: &str) -> Vec<u8> {
 }
 
 /// Serves a connection until it closes. `None` means that it ended badly, which needs no action.
-pub async fn serve(stream: std::net::TcpStream, state: &Arc<ListenerState>, limits: &Limits) -> Option<()> {
+pub async fn serve(
+    stream: std::net::TcpStream,
+    state: &Arc<ListenerState>,
+    timeouts: ConnectionTimeouts,
+) -> Option<()> {
     let stream = TcpStream::from_std(stream).ok()?;
     stream.set_nodelay(true).ok()?;
     let peer = stream.peer_addr().ok().map(|address| address.ip());
     let stream = ClientStream(stream);
     match &state.tls {
-        None => serve_http(stream, peer, state, limits).await,
-        Some(tls) => {
-            let accepting = Box::pin(timeout(
-                limits.header_timeout.0,
-                tokio_rustls::TlsAcceptor::from(tls.load_full()).accept(stream),
-            ));
-            Box::pin(serve_http(Box::new(accepting.await.ok()?.ok()?), peer, state, limits)).await
-        }
+        None => serve_http(stream, peer, state, timeouts).await,
+        // Boxed, so that a plain connection doesn't take the memory of a TLS session.
+        Some(tls) => Box::pin(serve_https(stream, tls.load_full(), peer, state, timeouts)).await,
     }
+}
+
+async fn serve_https(
+    stream: ClientStream,
+    tls: Arc<rustls::ServerConfig>,
+    peer: Option<IpAddr>,
+    state: &Arc<ListenerState>,
+    timeouts: ConnectionTimeouts,
+) -> Option<()> {
+    let accepting = async {
+        let handshake = Box::pin(tokio_rustls::TlsAcceptor::from(tls).accept(stream));
+        handshake.await.map(Box::new)
+    };
+    let stream = timeout(timeouts.header, accepting).await.ok()?.ok()?;
+    serve_http(stream, peer, state, timeouts).await
 }
 
 /// What a connection shares with its requests. A request's future owns a pointer to it, so that it can leave the worker.
@@ -95,7 +115,7 @@ async fn serve_http(
     io: impl AsyncRead + AsyncWrite + Unpin,
     peer: Option<IpAddr>,
     listener: &Arc<ListenerState>,
-    limits: &Limits,
+    timeouts: ConnectionTimeouts,
 ) -> Option<()> {
     let state =
         Arc::new(ConnectionState { listener: listener.clone(), peer, activity: SocketActivity::new() });
@@ -115,14 +135,14 @@ async fn serve_http(
             Ok::<_, Infallible>(response)
         }))
     });
-    let mut builder = hyper::server::conn::http1::Builder::new();
-    let builder = builder.header_read_timeout(None).max_buf_size(MAX_HEAD_SIZE);
-    let mut connection =
-        builder.serve_connection(CoalescedWrites(TokioIo::new(TrackedSocket::new(io, activity))), service);
+    let mut connection = hyper::server::conn::http1::Builder::new()
+        .header_read_timeout(None)
+        .max_buf_size(MAX_HEAD_SIZE)
+        .serve_connection(CoalescedWrites(TokioIo::new(TrackedSocket::new(io, activity))), service);
 
     // The watch is polled only when it is woken, not at each stage of each request.
     let watch_flag = WakeFlag::new();
-    let mut watch = pin!(watch(&state, limits));
+    let mut watch = pin!(watch(&state, timeouts));
     let exceeded = poll_fn(|context| {
         loop {
             if connection.poll_unpin(context).is_ready() {
@@ -147,10 +167,10 @@ async fn serve_http(
 }
 
 /// Checks a connection's activity now and then, and returns the limit that its client has passed.
-async fn watch(state: &ConnectionState, limits: &Limits) -> &'static str {
+async fn watch(state: &ConnectionState, timeouts: ConnectionTimeouts) -> &'static str {
     let ConnectionState { listener, activity, .. } = state;
-    let check_interval = (limits.header_timeout.0.min(limits.write_timeout.0) / 4)
-        .clamp(Duration::from_millis(25), Duration::from_secs(5));
+    let check_interval =
+        (timeouts.header.min(timeouts.write) / 4).clamp(Duration::from_millis(25), Duration::from_secs(5));
     // Each connection has a child token, since waiting on the gateway's own would take a lock that all workers share.
     let draining = listener.gateway.draining.child_token();
     let mut quiet_since = Instant::now();
@@ -164,9 +184,9 @@ async fn watch(state: &ConnectionState, limits: &Limits) -> &'static str {
         if activity.has_written.swap(false, Relaxed) || activity.in_request.load(Relaxed) {
             quiet_since = Instant::now();
         }
-        if activity.has_lasted(&activity.write_blocked, limits.write_timeout.0) {
+        if activity.has_lasted(&activity.write_blocked, timeouts.write) {
             return "write_timeout";
-        } else if activity.has_lasted(&activity.head_began, limits.header_timeout.0) {
+        } else if activity.has_lasted(&activity.head_began, timeouts.header) {
             return "header_timeout";
         } else if activity.closing.load(Relaxed) || quiet_since.elapsed() >= IDLE_TIMEOUT {
             activity.should_close.store(true, Relaxed);

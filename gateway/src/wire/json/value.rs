@@ -56,8 +56,11 @@ impl Json {
         serde_json::to_vec(value).map_or(Json::NULL, |bytes| Json(charged(bytes)))
     }
 
-    pub fn array<'a>(items: impl IntoIterator<Item = &'a Json>) -> Json {
-        let mut out = vec![b'['];
+    pub fn array<'a>(items: impl IntoIterator<Item = &'a Json, IntoIter: Clone>) -> Json {
+        let items = items.into_iter();
+        // Growing a large array's buffer would copy it again and again.
+        let mut out = Vec::with_capacity(items.clone().map(|item| item.0.len() + 1).sum::<usize>() + 2);
+        out.push(b'[');
         for item in items {
             if out.len() > 1 {
                 out.push(b',');
@@ -500,7 +503,9 @@ impl Object {
 
     /// A copy whose values are all slices of one buffer, which keeps `guard` alive and no other buffer.
     pub fn compacted(&self, guard: impl Send + 'static) -> Object {
-        Json(with_guard(self.to_json().0, guard)).object().unwrap_or_default()
+        let mut copy = Json(with_guard(self.to_json().0, guard)).object().unwrap_or_default();
+        copy.members.shrink_to_fit();
+        copy
     }
 
     /// An error message if a key is repeated, or is one of `known` in another letter case.
