@@ -6,6 +6,9 @@ use super::budget::{Overflow, Reservation};
 use super::buffers::{MAX_UNCOUNTED_SIZE, with_guard};
 use super::shares::Holder;
 
+/// The buffer gets its whole stated length once one part in this many has arrived, while it is still cheap to move.
+const MAX_STATED_PER_ARRIVED_BYTE: usize = 256;
+
 /// One body, line or event at a time. One that comes in a single chunk is not copied.
 pub struct Collector {
     limit: usize,
@@ -43,6 +46,11 @@ impl Collector {
         if self.joined.is_empty() { &self.single_chunk } else { &self.joined }
     }
 
+    /// Whether the buffer has room for all that is to come, so that no later chunk will make it move.
+    pub fn has_final_size(&self) -> bool {
+        (self.joined.len()..=self.joined.capacity()).contains(&self.stated_length)
+    }
+
     /// After an error, nothing has been added.
     pub fn push(&mut self, chunk: Bytes) -> Result<(), Overflow> {
         let size_before = self.bytes().len();
@@ -58,11 +66,10 @@ impl Collector {
             self.single_chunk = chunk;
             return Ok(());
         }
-        if self.joined.is_empty() {
-            // A stated length is trusted only so far, since the bytes may never come.
-            self.joined.reserve(self.stated_length.min(size.saturating_mul(256)).max(size));
-            self.joined.extend_from_slice(&std::mem::take(&mut self.single_chunk));
-        }
+        // A stated length is trusted only so far, since the bytes may never come.
+        let is_trusted = self.stated_length <= size.saturating_mul(MAX_STATED_PER_ARRIVED_BYTE);
+        self.joined.reserve(if is_trusted { self.stated_length.max(size) } else { size } - self.joined.len());
+        self.joined.extend_from_slice(&std::mem::take(&mut self.single_chunk));
         self.joined.extend_from_slice(&chunk);
         Ok(())
     }
@@ -80,5 +87,26 @@ impl Collector {
         // This only shrinks the reservation, which can't fail.
         let _ = self.reservation.resize(bytes.len());
         with_guard(bytes, self.reservation.take_arrived())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stated_length_gets_its_room_only_once_a_part_has_come_and_the_buffer_then_stays() {
+        let (stated, chunk) = (1 << 20, Bytes::from_static(&[b'x'; 1024]));
+        let mut collector = Collector::new(stated, None);
+        collector.expect(Some(stated as u64)).unwrap();
+        let mut addresses = Vec::new();
+        for count in 1..=1024 {
+            collector.push(chunk.clone()).unwrap();
+            assert_eq!(collector.has_final_size(), count >= 4, "after {count} chunks");
+            assert!(count >= 4 || collector.joined.capacity() <= 4096);
+            addresses.extend(collector.has_final_size().then(|| collector.bytes().as_ptr()));
+        }
+        addresses.dedup();
+        assert_eq!((addresses.len(), collector.finish().len()), (1, stated));
     }
 }
