@@ -45,12 +45,11 @@ pub fn find(text: &[u8], found: &mut FindingList<'_>) -> Result<(), TooManyFindi
         while rules != 0 {
             let rule = &TOKENS[rules.trailing_zeros() as usize];
             rules &= rules - 1;
-            matches_in(text, word.clone(), rule).try_for_each(|secret| found.add(secret, rule.kind))?;
+            add_matches(text, word.clone(), rule, |_| true, found)?;
         }
     }
     for rule in &IN_CONTEXT {
-        let mut secrets = matches_in(text, 0..text.len(), rule).filter(|it| !is_stand_in(&text[it.clone()]));
-        secrets.try_for_each(|secret| found.add(secret, rule.kind))?;
+        add_matches(text, 0..text.len(), rule, |secret| !is_stand_in(secret), found)?;
     }
     Ok(())
 }
@@ -60,15 +59,22 @@ pub fn is_file(text: &[u8], min_len: usize) -> bool {
     text.len() >= min_len && text.iter().all(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(byte))
 }
 
-fn matches_in<'a>(
-    text: &'a [u8],
+fn add_matches(
+    text: &[u8],
     part: Range<usize>,
-    rule: &'a SecretRule,
-) -> impl Iterator<Item = Range<usize>> + 'a {
+    rule: &'static SecretRule,
+    is_real: impl Fn(&[u8]) -> bool,
+    found: &mut FindingList<'_>,
+) -> Result<(), TooManyFindings> {
     let (regex, haystack) = (rule.regex(), &text[part.clone()]);
     // Asking for groups allocates, which a text with no match is spared.
-    let matches = regex.is_match(haystack).then(|| regex.captures_iter(haystack)).into_iter().flatten();
-    matches.filter_map(move |groups| groups.get(1).map(|it| part.start + it.start()..part.start + it.end()))
+    if !regex.is_match(haystack) {
+        return Ok(());
+    }
+    let mut secrets =
+        regex.captures_iter(haystack).filter_map(|groups| groups.get(1)).filter(|it| is_real(it.as_bytes()));
+    secrets
+        .try_for_each(|secret| found.add(part.start + secret.start()..part.start + secret.end(), rule.kind))
 }
 
 /// Whether a value only stands for a secret, as `${DB_PASSWORD}`, `***`, `YOUR_API_TOKEN` and a marker do.

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use arc_swap::ArcSwapOption;
 use dashmap::DashMap;
-use parking_lot::Mutex;
 
 use super::seen::Seen;
 use crate::call::Caller;
@@ -34,7 +34,7 @@ pub struct SeenStore {
     /// By `holder_of`.
     held: DashMap<[u8; 32], HeldLabels, Hasher>,
     /// Until then, some caller has labels for which there was no room.
-    overflowed_until: Mutex<Option<Instant>>,
+    overflowed_until: ArcSwapOption<Instant>,
     has_unshared: AtomicBool,
 }
 
@@ -53,7 +53,7 @@ fn redis_name(holder: &[u8; 32]) -> String {
 impl SeenStore {
     pub fn new(cluster: Arc<Cluster>) -> Arc<SeenStore> {
         let held = DashMap::default();
-        Arc::new(SeenStore { cluster, held, overflowed_until: Mutex::default(), has_unshared: false.into() })
+        Arc::new(SeenStore { cluster, held, overflowed_until: None.into(), has_unshared: false.into() })
     }
 
     /// Notes that the call named `source` gives the caller something with these labels.
@@ -70,7 +70,7 @@ impl SeenStore {
             held.sources.extend(sources.clone());
             held.expires_at = now + lifetime;
         } else {
-            *self.overflowed_until.lock() = Some(now + lifetime);
+            self.overflowed_until.store(Some(Arc::new(now + lifetime)));
         }
         if self.cluster.has_redis() {
             // The call may be cancelled while it waits, so the labels count as unshared until Redis has answered.
@@ -86,7 +86,8 @@ impl SeenStore {
         let shared = if self.cluster.has_redis() {
             self.cluster.read_map(&redis_name(&holder)).await.ok()
         } else {
-            let has_overflowed = self.overflowed_until.lock().is_some_and(|until| Instant::now() < until);
+            let has_overflowed =
+                self.overflowed_until.load().as_deref().is_some_and(|until| Instant::now() < *until);
             (!has_overflowed).then(BTreeMap::new)
         };
         let assumed = || settings.all_labels().into_iter().map(|label| (label, None)).collect();

@@ -1,7 +1,6 @@
 //! What applies to one catalog entry, whoever calls it.
 
-use crate::routing::Hop;
-use crate::wire::json::Object;
+use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -10,9 +9,11 @@ use prometheus::{Histogram, IntCounter};
 use super::runtime_config::RuntimeConfig;
 use crate::call::{Door, Fault, Subject};
 use crate::catalog::{Entry, Executor, Row};
-use crate::config::{DoorName, Stage};
+use crate::config::{DoorName, Stage, ToolSettings};
 use crate::policy::{self, Guard, Rule};
+use crate::routing::Hop;
 use crate::telemetry::metrics::METRICS;
+use crate::wire::json::Object;
 use crate::wire::revision::ListKind;
 
 pub type CatalogRow = Row<EntryPlan>;
@@ -24,6 +25,8 @@ pub struct EntryPlan {
     /// Whether any of `rules` must see the arguments.
     pub rules_read_arguments: bool,
     pub rules_read_seen: bool,
+    /// The names of the arguments that `rules` read or `inject` sets, at any depth.
+    pub guarded_names: Box<[String]>,
     /// What a call adds to its caller's `seen`.
     pub labels: Box<[String]>,
     /// The guards that select the entry, at whatever stage.
@@ -69,6 +72,7 @@ impl EntryPlan {
         EntryPlan {
             rules_read_arguments: policy::reads_arguments(&rules),
             rules_read_seen: rules.iter().any(|rule| rule.settings.reads_seen()),
+            guarded_names: guarded_names(&rules, settings),
             labels: subject
                 .variable
                 .json()
@@ -108,6 +112,17 @@ impl EntryPlan {
 
 fn positions<T>(all: &[T], applies: impl Fn(&T) -> bool) -> Box<[usize]> {
     all.iter().enumerate().filter(|(_, item)| applies(item)).map(|(position, _)| position).collect()
+}
+
+fn guarded_names(rules: &[Arc<Rule>], settings: Option<&ToolSettings>) -> Box<[String]> {
+    let conditions = rules
+        .iter()
+        .flat_map(|rule| [rule.settings.when_args.as_deref(), rule.settings.by.as_deref()])
+        .flatten();
+    let read_by_rules = conditions.flat_map(|condition| condition.argument_names()).map(String::as_str);
+    let injected_paths = settings.into_iter().flat_map(|settings| settings.inject.keys());
+    let injected = injected_paths.flat_map(|path| path.split('.').chain([path.as_str()]));
+    BTreeSet::from_iter(read_by_rules.chain(injected)).into_iter().map(String::from).collect()
 }
 
 /// An entry that only stands in for a tool, as a task's does, has no settings of its own, so the config is read.

@@ -25,16 +25,7 @@ pub fn refuse_if_ambiguous(entry: &Entry, plan: &EntryPlan, arguments: Option<&J
     if let Some(key) = arguments.repeated_key() {
         return ambiguous(format!("the key {key:?} is repeated or reserved; send each key once"));
     }
-    let conditions = plan
-        .rules
-        .iter()
-        .flat_map(|rule| [rule.settings.when_args.as_deref(), rule.settings.by.as_deref()])
-        .flatten();
-    let read_by_rules = conditions.flat_map(|condition| condition.argument_names()).map(String::as_str);
-    let injected_paths = tool.iter().flat_map(|tool| tool.settings.inject.keys());
-    let injected = injected_paths.flat_map(|path| path.split('.').chain([path.as_str()]));
-    let guarded: Vec<&str> = read_by_rules.chain(injected).collect();
-    match find_miscased(&arguments, tool.map_or(&[], |tool| &tool.declared_names), &guarded) {
+    match find_miscased(&arguments, tool.map_or(&[], |tool| &tool.declared_names), &plan.guarded_names) {
         Some(Miscased { key, meant }) => ambiguous(format!("the key {key:?} must be written {meant:?}")),
         None => Ok(()),
     }
@@ -48,11 +39,11 @@ struct Miscased {
 
 /// Finds a key that is a known name in another case. The schema's names (`declared`) count at this level only. Those
 /// that rules read or `inject` sets (`guarded`) count at every level.
-fn find_miscased(value: &Shallow, declared: &[String], guarded: &[&str]) -> Option<Miscased> {
+fn find_miscased(value: &Shallow, declared: &[String], guarded: &[String]) -> Option<Miscased> {
     if declared.is_empty() && guarded.is_empty() {
         return None;
     }
-    let names = || declared.iter().map(String::as_str).chain(guarded.iter().copied());
+    let names = || declared.iter().chain(guarded).map(String::as_str);
     for (key, member) in value.members() {
         if !names().any(|name| name == key)
             && let Some(meant) = names().find(|name| differs_only_by_case(&key, name))
