@@ -12,6 +12,7 @@ on_both_stores!(
     connections_of_format_1_reach_their_upstreams,
     a_browser_of_format_1_is_still_signed_in,
     calls_and_approvals_of_format_2_open,
+    a_compressed_block_of_format_3_opens,
 );
 
 /// Where the provider and the upstreams were when the sample was written. Nothing listens there.
@@ -124,24 +125,40 @@ fn a_browser_of_format_1_is_still_signed_in(database: Database) {
     }
 }
 
-fn calls_and_approvals_of_format_2_open(database: Database) {
+/// A company with the config and the store of a sample, whose upstream is at `origin`.
+fn restore_sample(folder: &str, database: Database, origin: &str) -> Company {
     let read =
-        |name: &str| std::fs::read_to_string(repo().join("tests/formats/store-v2").join(name)).unwrap();
-    let (company, backend) = (
-        Company::plan(database, Shape::Standard, json!({})),
-        Backend::answering(200, json!({"success": true})),
-    );
+        |name: &str| std::fs::read_to_string(repo().join("tests/formats").join(folder).join(name)).unwrap();
+    let company = Company::plan(database, Shape::Standard, json!({}));
     let store =
         company.postgres.as_ref().map(|postgres| format!("store: {}\n", postgres.url())).unwrap_or_default();
-    company.setup.write(CONFIG_FILE, store + &read("trunkline.yaml").replace(OLD_ORIGIN, &backend.url));
+    company.setup.write(CONFIG_FILE, store + &read("trunkline.yaml").replace(OLD_ORIGIN, origin));
     restore(&company, &read("store.sql"));
+    company
+}
 
+/// The console finds each of `lines` by its id.
+fn assert_have_pages(company: &Company, gateway: &Gateway, lines: &Value) {
+    let browser = UserAgent::new(&Front::direct(&gateway.url), "");
+    let link = || Some(company.run(&["console"]).ok().trim().to_owned());
+    browser.open(&wait_for("a link", || link().filter(|link| link.starts_with(&gateway.url))));
+    for line in lines.as_array().unwrap() {
+        let page = browser.open(&format!("/console/calls/{}", text(&line["id"])));
+        assert_eq!(page.status, 200, "{line}");
+        assert_has(&page.text, "a__refund");
+    }
+}
+
+fn calls_and_approvals_of_format_2_open(database: Database) {
+    let backend = Backend::answering(200, json!({"success": true}));
+    let company = restore_sample("store-v2", database, &backend.url);
     let lines = parse(company.run(&["calls", "--json", "--sub", "ann@example.com"]).ok());
     assert_eq!([&lines[0]["arguments"]["amount"], &lines[1]["arguments"]["amount"]], [2, 1]);
     let teams = parse(company.run(&["usage", "--json", "--by", "team"]).ok());
     assert_eq!((&teams[0]["team"], &teams[0]["calls"]), (&json!("eng"), &json!(2)));
 
     let gateway = company.setup.serve();
+    assert_have_pages(&company, &gateway, &lines);
     let refund = |amount| {
         post(format!("{}/v1/tools/a__refund", gateway.url), json!({"amount": amount}))
             .bearer_auth("the-key-of-the-sample")
@@ -149,4 +166,12 @@ fn calls_and_approvals_of_format_2_open(database: Database) {
     };
     assert_eq!(refund(1).json()["id"], lines[1]["id"]);
     assert_eq!(refund(2).status, 200);
+}
+
+fn a_compressed_block_of_format_3_opens(database: Database) {
+    let company = restore_sample("store-v3", database, OLD_ORIGIN);
+    let lines = parse(company.run(&["calls", "--json"]).ok());
+    let amounts: Vec<_> = lines.as_array().unwrap().iter().map(|line| &line["arguments"]["amount"]).collect();
+    assert_eq!(amounts, [3, 2, 1]);
+    assert_have_pages(&company, &company.setup.serve(), &lines);
 }

@@ -14,7 +14,6 @@ use crate::config::NotifyConfig;
 use crate::expr::{Data, Scope};
 use crate::net::client::{HttpClient, JSON};
 use crate::snapshot::RuntimeConfig;
-use crate::telemetry::audit::ArgumentMask;
 use crate::telemetry::metrics::METRICS;
 use crate::telemetry::{escape_invisible, time_at_ms, timestamp};
 use crate::util::backoff::Backoff;
@@ -96,10 +95,7 @@ fn body_of(
         .with("caller", &*asker)
         .with("call_id", &*request.call_id)
         .with("expires", timestamp(time_at_ms(stored.open_until)));
-    let mask = ArgumentMask::new(
-        runtime.config.audit.as_ref().map_or(&[], |audit| &audit.mask),
-        runtime.all_detectors(),
-    );
+    let mask = runtime.argument_mask();
     let masked = Json::parse(mask.apply(&arguments.shown, usize::MAX).into()).unwrap_or(Json::EMPTY_OBJECT);
     let (approval, caller, args) = (
         Data::new(approval),

@@ -1,6 +1,8 @@
 //! The rows of `calls`. A block's content is one line of text for each call: its time, a space, and its audit line.
+//! Or else it is the byte `LZ4_FORMAT`, that text's length in four little-endian bytes, and the text as an LZ4 block.
 
 use std::io::Write;
+use std::ops::Range;
 
 use bytes::Bytes;
 
@@ -13,9 +15,14 @@ use crate::wire::json::{Json, Object};
 const TABLE: &str = "calls";
 /// A block takes no more lines once it is this long.
 const MAX_LEN: usize = 32 << 10;
-/// The calls of one block began within one slot of time, and ended within one.
+/// No time starts with this byte.
+const LZ4_FORMAT: u8 = 1;
+/// The lines of one block end within this long of each other.
+pub const MAX_SPAN_US: i64 = 1_000_000;
+/// A block's id starts with the slot of time that is in its calls' ids.
 const SLOT_MS: i64 = 256;
-pub const SLOT_US: i64 = SLOT_MS * 1000;
+/// This many slots share blocks, which take the first one's number. A block from version 2 of the store has its own slot's.
+const SLOTS_PER_GROUP: i64 = 4;
 
 /// How a line counts in usage. The numbers are stored.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -34,10 +41,11 @@ pub struct BlockColumns {
     pub team: Key,
     pub upstream: Key,
     pub tool: Key,
-    pub outcome: Box<str>,
+    pub outcome: &'static str,
     pub kind: LineKind,
     pub id_slot: i64,
-    pub end_slot: i64,
+    /// When the minute in which its calls ended began, in Unix seconds.
+    pub minute: i64,
 }
 
 /// A call that waits for its approval has not failed.
@@ -45,8 +53,10 @@ pub fn is_failure(outcome: &str) -> bool {
     !matches!(outcome, "ok" | "started" | "approval_pending")
 }
 
-pub fn slot_of_id_time(unix_ms: i64) -> i64 {
-    unix_ms / SLOT_MS
+/// The slots whose blocks may hold a call with this time in its id. A new block takes the first.
+pub fn slots_of_id_time(unix_ms: i64) -> Range<i64> {
+    let slot = unix_ms / SLOT_MS;
+    slot - slot % SLOTS_PER_GROUP..slot + 1
 }
 
 /// What the ids of a slot's blocks start with.
@@ -74,8 +84,9 @@ impl Block {
         self.totals += totals;
     }
 
-    pub fn is_full(&self) -> bool {
-        self.content.len() >= MAX_LEN
+    /// Whether it can take a line whose place is `at`, which may be earlier if the clock has been set back.
+    pub fn has_room_at(&self, at: i64) -> bool {
+        self.content.len() < MAX_LEN && (self.last_at..self.first_at + MAX_SPAN_US).contains(&at)
     }
 
     /// The values of its row, in the order of the table's columns.
@@ -86,7 +97,9 @@ impl Block {
         generator: &mut fastrand::Rng,
     ) -> Vec<SqlValue> {
         let id = id_prefix(columns.id_slot) + &hex(&generator.u64(..).to_be_bytes());
-        let sealed = store.seal_bytes(TABLE, &id, &self.content);
+        // Lines that are alike shrink to a fraction, which saves more in sealing and writing than compressing costs.
+        let content = if self.totals.calls > 1 { compressed(&self.content) } else { self.content };
+        let sealed = store.seal_bytes(TABLE, &id, &content);
         vec![
             id.into(),
             self.first_at.into(),
@@ -95,14 +108,26 @@ impl Block {
             columns.team.into(),
             columns.upstream.into(),
             columns.tool.into(),
-            (*columns.outcome).into(),
-            i64::from(is_failure(&columns.outcome)).into(),
+            columns.outcome.into(),
+            i64::from(is_failure(columns.outcome)).into(),
             (columns.kind as i64).into(),
             self.totals.calls.into(),
             self.totals.total_us.into(),
             self.totals.max_us.into(),
             sealed.into(),
         ]
+    }
+}
+
+fn compressed(text: &[u8]) -> Vec<u8> {
+    [&[LZ4_FORMAT], &*lz4_flex::block::compress_prepend_size(text)].concat()
+}
+
+/// The text of a block's content, in either format.
+fn decompressed(content: Vec<u8>) -> Vec<u8> {
+    match content.strip_prefix(&[LZ4_FORMAT]) {
+        Some(compressed) => lz4_flex::block::decompress_size_prepended(compressed).unwrap_or_default(),
+        None => content,
     }
 }
 
@@ -142,7 +167,7 @@ impl LoggedCall {
 
 /// A block's lines. One that no secret opens has none.
 pub fn open(store: &Store, id: &str, user: Key, sealed: &str) -> Vec<LoggedCall> {
-    let content = Bytes::from(store.unseal_bytes(TABLE, id, sealed).unwrap_or_default());
+    let content = Bytes::from(decompressed(store.unseal_bytes(TABLE, id, sealed).unwrap_or_default()));
     let read = |line: &[u8]| {
         let (at, text) = line.split_at(memchr::memchr(b' ', line)?);
         Some(LoggedCall {
@@ -152,4 +177,32 @@ pub fn open(store: &Store, id: &str, user: Key, sealed: &str) -> Vec<LoggedCall>
         })
     };
     content.split(|byte| *byte == b'\n').filter_map(read).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_call_is_looked_for_in_its_own_slot_and_in_the_first_of_its_group() {
+        assert_eq!([1024, 1279, 1280, 2047, 2048].map(slots_of_id_time), [4..5, 4..5, 4..6, 4..8, 8..9]);
+    }
+
+    #[test]
+    fn a_block_takes_only_later_lines_that_end_within_its_span() {
+        let mut block = Block::default();
+        block.push(5_000_000, b"{}\n", Totals::default());
+        let places = [4_999_999, 5_000_001, 5_999_999, 6_000_000];
+        assert_eq!(places.map(|at| block.has_room_at(at)), [false, true, true, false]);
+    }
+
+    #[test]
+    fn both_stored_formats_give_the_text() {
+        let text = b"1 {}\n1 {}\n1 {}\n2 {}\n2 {}\n";
+        // Five literal bytes, a copy of ten from five back, and ten more literal bytes.
+        let stored = b"\x01\x19\0\0\0\x561 {}\n\x05\0\xa02 {}\n2 {}\n";
+        for content in [text.to_vec(), stored.to_vec(), compressed(text)] {
+            assert_eq!(decompressed(content), text);
+        }
+    }
 }

@@ -64,7 +64,7 @@ impl LoggedName {
     }
 }
 
-pub(super) fn upsert(rows: Vec<Vec<SqlValue>>) -> Vec<Statement> {
+pub(super) fn upsert(rows: Vec<Vec<SqlValue>>) -> Option<Statement> {
     let on_conflict = "ON CONFLICT (id) DO UPDATE SET label_key = excluded.label_key, seen_at = excluded.seen_at, \
                        sealed = excluded.sealed";
     insert_rows(LoggedName::TABLE, rows, on_conflict)

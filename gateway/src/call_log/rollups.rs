@@ -1,6 +1,5 @@
 //! Counts of tool calls by minute, hour and day, which let a page sum up millions of calls in a few thousand rows.
 
-use crate::util::table::Hasher;
 use std::collections::HashMap;
 
 use super::blocks::{BlockColumns, LineKind};
@@ -8,6 +7,7 @@ use super::key::Key;
 use super::totals::Totals;
 use crate::store::{SqlRow, Statement, Store, StoreError, insert_rows, sql};
 use crate::telemetry::now_ms;
+use crate::util::table::Hasher;
 
 /// How many groups one report has at most, the busiest first.
 pub const MAX_GROUPS: usize = 20_000;
@@ -68,14 +68,13 @@ impl PendingUsage {
         self.0.len()
     }
 
-    pub fn add(&mut self, columns: &BlockColumns, unix_seconds: i64, totals: Totals) {
+    pub fn add(&mut self, columns: &BlockColumns, totals: Totals) {
         let tool = match columns.kind {
             LineKind::Uncounted => return,
             LineKind::ToolCall => columns.tool,
             LineKind::UnknownToolCall => Key::NONE,
         };
-        let BlockColumns { user, team, upstream, .. } = *columns;
-        let minute = BucketSpan::Minute.bucket_of(unix_seconds);
+        let BlockColumns { user, team, upstream, minute, .. } = *columns;
         let rows = [
             (Breakdown::Teams, Key::NONE, team, Key::NONE),
             (Breakdown::Users, Key::NONE, user, Key::NONE),
@@ -102,9 +101,9 @@ impl DueUsage {
         self.0.len()
     }
 
-    /// Takes up to `count` entries, and gives the statements that add them to each span. Their rows are in the order of
+    /// Takes up to `count` entries, and gives the statement that adds them to each span. Its rows are in the order of
     /// the primary key, so that two replicas can't deadlock.
-    pub fn take_statements(&mut self, count: usize) -> Vec<Statement> {
+    pub fn take_statement(&mut self, count: usize) -> Option<Statement> {
         let counts: Vec<_> = self.0.by_ref().take(count).collect();
         let mut rows = Vec::with_capacity(counts.len() * BucketSpan::ALL.len());
         for span in BucketSpan::ALL {

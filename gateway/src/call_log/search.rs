@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use super::blocks::{self, LoggedCall, SLOT_US};
+use super::blocks::{self, LoggedCall, MAX_SPAN_US};
 use super::filter::CallFilter;
 use super::key::Key;
 use crate::call::time_in_call_id;
@@ -39,8 +39,8 @@ pub async fn newest(
     }
     let started = Instant::now();
     let before = before.unwrap_or(i64::MAX);
-    // Every block that ends here or later has been read. One that has lines before `before` may end a slot after it.
-    let mut read_down_to = before.saturating_add(SLOT_US);
+    // Every block that ends here or later has been read. One that has lines before `before` may end after it.
+    let mut read_down_to = before.saturating_add(MAX_SPAN_US);
     let mut read_ids = HashSet::new();
     let mut batch = MIN_BATCH;
     loop {
@@ -111,7 +111,7 @@ pub async fn related_to(
     only_user: Option<Key>,
     keep: Duration,
 ) -> Result<Vec<LoggedCall>, StoreError> {
-    let Some(slot) = time_in_call_id(id).map(blocks::slot_of_id_time) else { return Ok(Vec::new()) };
+    let Some(slots) = time_in_call_id(id).map(blocks::slots_of_id_time) else { return Ok(Vec::new()) };
     let since = (now_ms() - millis(keep)) * 1000;
     let of_user = only_user.map(|user| format!("AND user_key + 0 = {}", user.0)).unwrap_or_default();
     let text = format!(
@@ -123,9 +123,9 @@ pub async fn related_to(
             && ["id", "parent"].iter().any(|key| call.line().str(key).as_deref() == Some(id))
     };
     let mut calls = Vec::new();
-    let mut last_id = blocks::id_prefix(slot);
+    let mut last_id = blocks::id_prefix(slots.start);
     while calls.len() < MAX_RELATED_LINES {
-        let rows = store.report(sql(text.clone()).bind(last_id).bind(blocks::id_prefix(slot + 1))).await?;
+        let rows = store.report(sql(text.clone()).bind(last_id).bind(blocks::id_prefix(slots.end))).await?;
         calls.extend(rows.iter().flat_map(|row| lines_of(store, row)).filter(is_related));
         let Some(last) = rows.get(MAX_BATCH - 1) else { break };
         last_id = last.text(0).into();

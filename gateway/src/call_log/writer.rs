@@ -7,28 +7,24 @@ use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
-
-use super::blocks::{self, Block, BlockColumns, LineKind, SLOT_US};
+use super::blocks::{self, Block, BlockColumns, LineKind};
 use super::key::{Dimension, Key};
 use super::names::{self, LoggedName};
-use super::rollups::{DueUsage, PendingUsage};
+use super::rollups::{BucketSpan, DueUsage, PendingUsage};
 use super::totals::Totals;
 use crate::auth::accounts::Accounts;
-use crate::call::time_in_call_id;
-use crate::memory;
+use crate::call::AuditIdentity;
 use crate::store::{self, SqlValue, Statement, StoreError, insert_rows, sql};
-use crate::telemetry::audit::{LineSink, LineTag};
-use crate::telemetry::{millis, now_ms};
+use crate::telemetry::audit::{LineSink, LineSummary, LineTag};
+use crate::telemetry::now_ms;
 use crate::util::crypto::{random_bytes, random_id};
 use crate::util::table::Hasher;
-use crate::wire::json::{Json, Object};
 
 const FLUSH_INTERVAL: Duration = Duration::from_millis(250);
 /// Under load, lines wait longer, since the more rows a transaction has, the more of them share a page of an index.
 const BUSY_FLUSH_INTERVAL: Duration = Duration::from_secs(1);
 /// From this many rows in one flush on, the log counts as under load.
-const BUSY_ROWS: usize = 500;
+const BUSY_ROWS: usize = 100;
 /// A transaction stays short, since on SQLite every other write waits for it.
 const ROWS_PER_TRANSACTION: usize = 6144;
 /// Up to this many counts are written with their lines. More wait, since later calls often add to the same ones.
@@ -87,11 +83,8 @@ impl CallLogWriter {
     }
 
     /// A line's place in the log. Places rise, unless the clock has been set back.
-    fn next_place(&mut self, line: &Object) -> i64 {
-        let time = line.str("time").and_then(|text| humantime::parse_rfc3339(&text).ok());
-        let at =
-            time.and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok()).map_or_else(now_ms, millis)
-                * 1000;
+    fn next_place(&mut self, line: &LineSummary) -> i64 {
+        let at = line.ended_at * 1000;
         self.last_at = if at < self.last_at - 1_000_000 { at } else { at.max(self.last_at + 1) };
         self.last_at
     }
@@ -105,46 +98,43 @@ impl CallLogWriter {
         key
     }
 
-    fn columns_of(&mut self, line: &Object, tag: &LineTag, at: i64) -> BlockColumns {
-        let outcome = line.str("outcome").unwrap_or_default();
-        let kind = match line.get("method") {
-            Some(method) if method.is_str("tools/call") && outcome != "started" => {
-                if tag.names_known_subject { LineKind::ToolCall } else { LineKind::UnknownToolCall }
-            }
-            _ => LineKind::Uncounted,
+    fn columns_of(&mut self, line: &LineSummary, identity: Option<&AuditIdentity>, at: i64) -> BlockColumns {
+        let is_tool_call = line.method == "tools/call" && line.outcome != "started";
+        let kind = match (is_tool_call, line.names_known_subject) {
+            (true, true) => LineKind::ToolCall,
+            (true, false) => LineKind::UnknownToolCall,
+            (false, _) => LineKind::Uncounted,
         };
-        let mut key_of = |dimension: Dimension| match line.str(dimension.name()) {
-            Some(name) => {
-                self.named_key(dimension, &name, || LoggedName { label: name.to_string(), user: None })
-            }
+        let mut key_of = |dimension: Dimension, name: Option<&str>| match name {
+            Some(name) => self.named_key(dimension, name, || LoggedName { label: name.into(), user: None }),
             None => Key::NONE,
         };
-        let team = key_of(Dimension::Team);
+        let team = identity.and_then(|identity| identity.team.as_ref());
+        let team = key_of(Dimension::Team, team.map(|team| &*team.name));
         // A hidden tool must look like an unknown one, also to its caller's own filters.
-        let upstream = if tag.names_known_subject { key_of(Dimension::Upstream) } else { Key::NONE };
+        let upstream =
+            key_of(Dimension::Upstream, line.upstream.as_deref().filter(|_| line.names_known_subject));
         let tool = match kind {
-            LineKind::ToolCall => key_of(Dimension::Tool),
-            _ => line.str("tool").map_or(Key::NONE, |name| Dimension::Tool.key(&name)),
+            LineKind::ToolCall => key_of(Dimension::Tool, line.tool.as_deref()),
+            _ => line.tool.as_deref().map_or(Key::NONE, |name| Dimension::Tool.key(name)),
         };
-        let user = tag.identity.as_ref().map_or(Key::NONE, |identity| {
+        let user = identity.map_or(Key::NONE, |identity| {
             self.named_key(Dimension::User, &identity.caller_id, || LoggedName::of_user(identity))
         });
-        let id_time = line.str("id").and_then(|id| time_in_call_id(&id)).unwrap_or_default();
-        let id_slot = blocks::slot_of_id_time(id_time);
         BlockColumns {
             user,
             team,
             upstream,
             tool,
-            outcome: outcome.into(),
+            outcome: line.outcome,
             kind,
-            id_slot,
-            end_slot: at / SLOT_US,
+            id_slot: blocks::slots_of_id_time(line.id_time).start,
+            minute: BucketSpan::Minute.bucket_of(at / 1_000_000),
         }
     }
 
     fn close_block(&mut self, columns: &BlockColumns, block: Block) {
-        self.counts.add(columns, columns.end_slot * SLOT_US / 1_000_000, block.totals);
+        self.counts.add(columns, block.totals);
         self.block_rows.push(block.into_row(columns, &self.accounts.store, &mut self.generator));
     }
 
@@ -158,10 +148,10 @@ impl CallLogWriter {
         let mut name_rows = std::mem::take(&mut self.name_rows).into_values().peekable();
         let mut block_rows = std::mem::take(&mut self.block_rows).into_iter().peekable();
         while name_rows.peek().is_some() || block_rows.peek().is_some() {
-            let mut statements = names::upsert(name_rows.by_ref().take(ROWS_PER_TRANSACTION).collect());
+            let names = names::upsert(name_rows.by_ref().take(ROWS_PER_TRANSACTION).collect());
             let rows = block_rows.by_ref().take(ROWS_PER_TRANSACTION).collect();
-            statements.extend(insert_rows("calls", rows, "ON CONFLICT DO NOTHING"));
-            self.transactions.push_back(statements);
+            let blocks = insert_rows("calls", rows, "ON CONFLICT DO NOTHING");
+            self.transactions.push_back(names.into_iter().chain(blocks).collect());
         }
         if self.names_forgotten_at.elapsed() >= NAME_REFRESH_INTERVAL
             || self.written_names.len() >= MAX_REMEMBERED_NAMES
@@ -179,7 +169,7 @@ impl CallLogWriter {
             DO UPDATE SET sequence = $2, expires_at = $3 WHERE call_writers.sequence < $2 RETURNING id");
         let mut statements =
             vec![claim.bind(&*self.id).bind(self.sequence).bind(now_ms() + WRITER_LIFETIME_MS).required()];
-        statements.extend(self.due_counts.take_statements(ROWS_PER_TRANSACTION / 2));
+        statements.extend(self.due_counts.take_statement(ROWS_PER_TRANSACTION / 2));
         self.transactions.push_back(statements);
     }
 
@@ -223,16 +213,12 @@ impl LineSink for CallLogWriter {
     }
 
     fn accept(&mut self, text: &[u8], tag: &LineTag) {
-        let parsed = memory::uncharged(|| Json::parse(Bytes::copy_from_slice(text)).ok()?.object());
-        let Some(line) = parsed else { return };
-        let at = self.next_place(&line);
-        let columns = self.columns_of(&line, tag, at);
-        let microseconds =
-            |key| line.get(key).and_then(Json::read::<f64>).map_or(0, |ms| (ms * 1000.0).round() as i64);
-        // The time that a person took to answer is no tool's latency.
-        let duration = (microseconds("duration_ms") - microseconds("waited_ms")).max(0);
-        let errors = blocks::is_failure(&columns.outcome).into();
-        if self.open_blocks.get(&columns).is_some_and(Block::is_full)
+        let Some(line) = &tag.summary else { return };
+        let at = self.next_place(line);
+        let columns = self.columns_of(line, tag.identity.as_deref(), at);
+        let duration = line.latency.as_micros().try_into().unwrap_or(i64::MAX);
+        let errors = blocks::is_failure(line.outcome).into();
+        if self.open_blocks.get(&columns).is_some_and(|block| !block.has_room_at(at))
             && let Some(full) = self.open_blocks.remove(&columns)
         {
             self.close_block(&columns, full);

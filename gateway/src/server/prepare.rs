@@ -54,8 +54,9 @@ impl ConfigPreparer {
         runtime.call_log = call_log(&runtime, previous).map_err(in_audit)?;
         runtime.audit = runtime.config.audit.as_ref().and_then(|settings| {
             let call_log = settings.keep.and(runtime.call_log.clone());
-            (audit_file.is_some() || call_log.is_some())
-                .then(|| Arc::new(Audit::new(settings, audit_file, call_log, runtime.all_detectors())))
+            (audit_file.is_some() || call_log.is_some()).then(|| {
+                Arc::new(Audit::new(settings, audit_file, call_log, runtime.argument_mask().clone()))
+            })
         });
         if let Some(accounts) = &runtime.accounts {
             runtime.connections.use_store(accounts.clone());

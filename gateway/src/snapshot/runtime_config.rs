@@ -1,10 +1,9 @@
 //! One config, compiled and ready to serve.
 
-use crate::detect::Scanner;
 use crate::net::client::proxy_for;
 use crate::routing::Route;
 use crate::sandbox;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use crate::auth::Authenticator;
 use crate::auth::accounts::Accounts;
@@ -16,7 +15,7 @@ use crate::connections::ConnectionHub;
 use crate::net::client::HttpClient;
 use crate::policy::{self, Guard, Hook, Inspector, Policy, RateLimit};
 use crate::routing::{Routes, TargetDeps};
-use crate::telemetry::audit::{Audit, LineQueue};
+use crate::telemetry::audit::{ArgumentMask, Audit, LineQueue};
 use crate::upstreams::credentials;
 use crate::wire::json::Json;
 
@@ -44,6 +43,7 @@ pub struct RuntimeConfig {
     pub embeddings_client: Option<HttpClient>,
     /// The client for `approvals.notify`.
     pub notify_client: Option<HttpClient>,
+    argument_mask: OnceLock<Arc<ArgumentMask>>,
     pub audit: Option<Arc<Audit>>,
     /// The call log's queue, once any config of this process has had `audit.keep`.
     pub call_log: Option<Arc<LineQueue>>,
@@ -116,6 +116,7 @@ impl RuntimeConfig {
             public_keys: credentials::public_keys(&config),
             embeddings_client: embeddings_client.transpose().map_err(under("search"))?,
             notify_client: notify_client.transpose().map_err(under("approvals"))?,
+            argument_mask: OnceLock::new(),
             audit: None,
             call_log: None,
             sealer: None,
@@ -146,9 +147,16 @@ impl RuntimeConfig {
             .chain(of_proxies)
     }
 
-    /// What any guard looks for, to mask in what is kept or sent about a call. `None` if there is no guard.
-    pub fn all_detectors(&self) -> Option<Scanner> {
-        (!self.guards.is_empty()).then(|| policy::scanner_of(&self.config.guards, &self.config))
+    /// Hides `audit.mask`, and what any guard looks for, in what is kept or sent about a call.
+    pub fn argument_mask(&self) -> &Arc<ArgumentMask> {
+        self.argument_mask.get_or_init(|| {
+            let detectors =
+                (!self.guards.is_empty()).then(|| policy::scanner_of(&self.config.guards, &self.config));
+            Arc::new(ArgumentMask::new(
+                self.config.audit.as_ref().map_or(&[], |audit| &audit.mask),
+                detectors,
+            ))
+        })
     }
 
     /// The pins and guards that an upstream's definitions must pass.

@@ -16,6 +16,8 @@ use crate::net::tls;
 use crate::util::database_url;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+/// How many rows one `INSERT` takes.
+const ROWS_PER_INSERT: usize = 64;
 /// The timeouts free the locks of a replica that is cut off in mid-transaction.
 const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; \
                      SET LOCAL idle_in_transaction_session_timeout = '3s'; SET LOCAL lock_timeout = '4s'";
@@ -58,13 +60,13 @@ impl PostgresDatabase {
     pub async fn run(&self, statements: &[Statement]) -> Result<Option<Vec<SqlRow>>, StoreError> {
         let mut connection = CloseUnlessDone(Some(self.pool.get().await.map_err(connection_error)?));
         let Some(client) = &connection.0 else { return Ok(None) };
-        let is_transaction = statements.len() > 1;
+        let is_transaction = statements.len() > 1 || statements.iter().any(|it| it.row_width.is_some());
         if is_transaction {
             client.batch_execute(BEGIN).await?;
         }
         let mut outcome = Some(Vec::new());
         for statement in statements {
-            let rows = query(client, statement).await?;
+            let rows = run_one(client, statement).await?;
             if statement.is_required && rows.is_empty() {
                 outcome = None;
                 break;
@@ -88,14 +90,31 @@ impl Drop for CloseUnlessDone {
     }
 }
 
+async fn run_one(client: &Client, statement: &Statement) -> Result<Vec<SqlRow>, StoreError> {
+    let Some(width) = statement.row_width else {
+        return query(client, &statement.text, &statement.values).await;
+    };
+    let full_batches = statement.values.chunks_exact(ROWS_PER_INSERT * width);
+    let rest = full_batches.remainder();
+    let mut full_text = None;
+    for values in full_batches {
+        query(client, full_text.get_or_insert_with(|| statement.text_for_rows(ROWS_PER_INSERT)), values)
+            .await?;
+    }
+    if !rest.is_empty() {
+        query(client, &statement.text_for_rows(rest.len() / width), rest).await?;
+    }
+    Ok(Vec::new())
+}
+
 /// Typed parameters need no prepared statement, which saves a round trip and suits a pooler such as PgBouncer.
-async fn query(client: &Client, statement: &Statement) -> Result<Vec<SqlRow>, StoreError> {
-    let values = statement.values.iter().map(|value| match value {
+async fn query(client: &Client, text: &str, values: &[SqlValue]) -> Result<Vec<SqlRow>, StoreError> {
+    let values = values.iter().map(|value| match value {
         SqlValue::Text(text) => (text as &(dyn ToSql + Sync), Type::TEXT),
         SqlValue::Integer(number) => (number as &(dyn ToSql + Sync), Type::INT8),
     });
     let values: Vec<_> = values.collect();
-    Ok(client.query_typed(&statement.text, &values).await?.iter().map(read_row).collect())
+    Ok(client.query_typed(text, &values).await?.iter().map(read_row).collect())
 }
 
 fn read_row(row: &Row) -> SqlRow {

@@ -5,8 +5,9 @@ use super::error::StoreError;
 use super::location::StoreLocation;
 use super::statement::sql;
 
-/// The SQL that brings the store to version 1, 2 and so on.
-const MIGRATIONS: [&str; 2] = [include_str!("v1.sql"), include_str!("v2.sql")];
+/// The SQL that brings the store to version 1, 2 and so on. Version 3 changes no table. It adds forms of the call log's
+/// blocks, whose lines an earlier release would leave out without a word.
+const MIGRATIONS: [&str; 3] = [include_str!("v1.sql"), include_str!("v2.sql"), ""];
 /// The tables that have an `id` and a `sealed` column.
 pub const SEALED_TABLES: [&str; 12] = [
     "users",

@@ -97,7 +97,16 @@ fn connect(path: &Path) -> rusqlite::Result<Connection> {
 
 fn query(connection: &Connection, statement: &Statement) -> rusqlite::Result<Vec<SqlRow>> {
     // To SQLite, `$2` is a name, which is numbered by where it first stands. `?2` is the second value.
-    let mut prepared = connection.prepare_cached(&statement.text.replace('$', "?"))?;
+    let prepare = |text: &str| connection.prepare_cached(&text.replace('$', "?"));
+    if let Some(width) = statement.row_width {
+        // A statement of several rows would first copy each page that it changes, in case a later row fails.
+        let mut insert = prepare(&statement.text_for_rows(1))?;
+        for row in statement.values.chunks(width) {
+            insert.execute(params_from_iter(row))?;
+        }
+        return Ok(Vec::new());
+    }
+    let mut prepared = prepare(&statement.text)?;
     let width = prepared.column_count();
     let read_row = |row: &rusqlite::Row<'_>| {
         let values = (0..width).map(|column| {

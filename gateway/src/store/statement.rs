@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-/// How many rows one `INSERT` takes.
-const ROWS_PER_INSERT: usize = 64;
+/// Stands for the rows in the text of an `insert_rows`.
+const ROWS_MARK: &str = "(...)";
 
 #[derive(Clone)]
 pub enum SqlValue {
@@ -40,42 +40,39 @@ pub struct Statement {
     /// From the gateway's own source, with `$1`, `$2` and so on for the values.
     pub(super) text: Cow<'static, str>,
     pub(super) values: Vec<SqlValue>,
+    /// For an `insert_rows`, how many of the values make a row. Each database takes the rows in its own fastest way.
+    pub(super) row_width: Option<usize>,
     pub(super) is_required: bool,
     /// It may read many rows. See `Store::report`.
     pub(super) is_report: bool,
 }
 
 pub fn sql(text: impl Into<Cow<'static, str>>) -> Statement {
-    Statement { text: text.into(), values: Vec::new(), is_required: false, is_report: false }
+    Statement { text: text.into(), values: Vec::new(), row_width: None, is_required: false, is_report: false }
 }
 
-/// Statements that insert the rows, each of which has a value for every column. `ending` is an `ON CONFLICT` clause.
-pub fn insert_rows(table: &str, rows: Vec<Vec<SqlValue>>, ending: &str) -> Vec<Statement> {
-    let width = rows.first().map_or(0, Vec::len);
-    let text_for = |row_count: usize| {
-        let tuple = |row: usize| {
-            (1..=width).map(|column| format!("${}", row * width + column)).collect::<Vec<_>>().join(",")
-        };
-        format!(
-            "INSERT INTO {table} VALUES ({}) {ending}",
-            (0..row_count).map(tuple).collect::<Vec<_>>().join("),(")
-        )
-    };
-    let mut full_text = None;
-    let mut rows = rows.into_iter();
-    let mut statements = Vec::new();
-    while rows.len() > 0 {
-        let text = match rows.len() {
-            ROWS_PER_INSERT.. => full_text.get_or_insert_with(|| text_for(ROWS_PER_INSERT)).clone(),
-            fewer => text_for(fewer),
-        };
-        statements
-            .push(Statement { values: rows.by_ref().take(ROWS_PER_INSERT).flatten().collect(), ..sql(text) });
-    }
-    statements
+/// Inserts the rows, if there are any. Each has a value for every column. `ending` is an `ON CONFLICT` clause.
+pub fn insert_rows(table: &str, rows: Vec<Vec<SqlValue>>, ending: &str) -> Option<Statement> {
+    let width = rows.first().map(Vec::len).filter(|width| *width > 0)?;
+    let values = rows.into_iter().flatten().collect();
+    Some(Statement {
+        values,
+        row_width: Some(width),
+        ..sql(format!("INSERT INTO {table} VALUES {ROWS_MARK} {ending}"))
+    })
 }
 
 impl Statement {
+    /// The text of an `insert_rows` for this many rows at once.
+    pub(super) fn text_for_rows(&self, count: usize) -> String {
+        let width = self.row_width.unwrap_or_default();
+        let row = |index: usize| {
+            let placeholders = (1..=width).map(|column| format!("${}", index * width + column));
+            format!("({})", Vec::from_iter(placeholders).join(","))
+        };
+        self.text.replacen(ROWS_MARK, &Vec::from_iter((0..count).map(row)).join(","), 1)
+    }
+
     /// Gives the next placeholder its value.
     #[must_use]
     pub fn bind(mut self, value: impl Into<SqlValue>) -> Statement {

@@ -1,5 +1,6 @@
 //! One audit line, and its text. The call log stores that text, so a member may be added, and never renamed.
 
+use std::borrow::Cow;
 use std::io::Write;
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -9,8 +10,8 @@ use http::HeaderMap;
 use http::header::USER_AGENT;
 
 use super::masking::ArgumentMask;
-use crate::call::AuditIdentity;
-use crate::telemetry::secrets;
+use crate::call::{AuditIdentity, time_in_call_id};
+use crate::telemetry::{millis, secrets};
 use crate::util::crypto::{hex, sha256};
 use crate::wire::json::Json;
 
@@ -39,7 +40,7 @@ pub struct AuditLine<'a> {
     pub method: &'static str,
     /// The tool's or prompt's name, or the resource's URI.
     pub tool: Option<&'a str>,
-    /// See `LineTag`.
+    /// `tool` is in its caller's catalog. Any other name is the caller's own text.
     pub names_known_subject: bool,
     pub upstream: Option<&'a str>,
     pub outcome: &'static str,
@@ -79,15 +80,45 @@ pub struct LineNotes {
     pub reason: Option<&'static str>,
 }
 
+/// The members of a line that the call log files it by, so that its writer need not parse the text.
+pub struct LineSummary {
+    /// The line's `time`, in Unix milliseconds.
+    pub ended_at: i64,
+    /// The time in its `id`.
+    pub id_time: i64,
+    pub method: &'static str,
+    pub outcome: &'static str,
+    pub tool: Option<Box<str>>,
+    pub upstream: Option<Box<str>>,
+    pub names_known_subject: bool,
+    /// Without the time that a person took to answer, which is no tool's latency.
+    pub latency: Duration,
+}
+
 impl AuditLine<'_> {
-    pub(super) fn write(&self, mask: &ArgumentMask, out: &mut Vec<u8>) {
-        let _ =
-            write!(out, r#"{{"time":"{}","caller":"#, humantime::format_rfc3339_millis(SystemTime::now()));
-        out.extend_from_slice(self.identity.map_or(b"null", |identity| &identity.name));
+    pub(super) fn summary(&self, time: SystemTime, mask: &ArgumentMask) -> LineSummary {
+        LineSummary {
+            ended_at: millis(time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()),
+            id_time: time_in_call_id(self.id).unwrap_or_default(),
+            method: self.method,
+            outcome: self.outcome,
+            tool: self.masked_tool(mask).map(Into::into),
+            upstream: self.upstream.map(Into::into),
+            names_known_subject: self.names_known_subject,
+            latency: self.duration.saturating_sub(self.waited),
+        }
+    }
+
+    fn masked_tool<'a>(&'a self, mask: &ArgumentMask) -> Option<Cow<'a, str>> {
         // A URI, or a name that no catalog has, is the caller's own text.
         let is_callers_text = !self.names_known_subject || self.method != "tools/call";
-        let tool =
-            self.tool.map(|name| if is_callers_text { mask.without_findings(name) } else { name.into() });
+        self.tool.map(|name| if is_callers_text { mask.without_findings(name) } else { name.into() })
+    }
+
+    pub(super) fn write(&self, time: SystemTime, mask: &ArgumentMask, out: &mut Vec<u8>) {
+        let _ = write!(out, r#"{{"time":"{}","caller":"#, humantime::format_rfc3339_millis(time));
+        out.extend_from_slice(self.identity.map_or(b"null", |identity| &identity.name));
+        let tool = self.masked_tool(mask);
         let always_written = [
             (r#","door":"#, Some(self.door)),
             (r#","endpoint":"#, self.endpoint),

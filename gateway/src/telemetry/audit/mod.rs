@@ -9,7 +9,7 @@ mod service;
 mod teams;
 
 pub use file::AuditFile;
-pub use line::{AuditLine, LineNotes};
+pub use line::{AuditLine, LineNotes, LineSummary};
 pub use masking::ArgumentMask;
 pub use queue::{LineQueue, LineSink, LineTag};
 pub use service::Audit;

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
+use super::line::LineSummary;
 use crate::call::AuditIdentity;
 use crate::memory::{Holdings, is_within_share};
 use crate::net::workers::{self, PerWorker};
@@ -41,8 +42,8 @@ pub trait LineSink: Send {
 pub struct LineTag {
     /// `None` for a failed sign-in.
     pub identity: Option<Arc<AuditIdentity>>,
-    /// The line's `tool` is in its caller's catalog. Any other name is the caller's own text.
-    pub names_known_subject: bool,
+    /// Only the call log's lines have one.
+    pub summary: Option<LineSummary>,
 }
 
 pub struct LineQueue {
@@ -74,6 +75,18 @@ struct WaitingLines {
     lines: Vec<(u64, Range<usize>, LineTag)>,
     /// Each caller's bytes, counted once the buffer is a quarter full. `None` stands for failed sign-ins.
     by_caller: Holdings<Option<Arc<str>>>,
+}
+
+impl WaitingLines {
+    /// Leaves room for as many lines again, which spares the worker growing its buffers.
+    fn take(&mut self) -> WaitingLines {
+        let empty = WaitingLines {
+            text: Vec::with_capacity(self.text.len()),
+            lines: Vec::with_capacity(self.lines.len()),
+            by_caller: Holdings::default(),
+        };
+        std::mem::replace(self, empty)
+    }
 }
 
 impl LineQueue {
@@ -162,8 +175,7 @@ impl LineQueue {
     /// before an earlier one.
     fn hand_over_in_order(&self, output: &mut SinkState) {
         let mut locked: Vec<_> = self.buffers.all().map(Mutex::lock).collect();
-        let taken: Vec<WaitingLines> =
-            locked.iter_mut().map(|buffer| std::mem::take(&mut **buffer)).collect();
+        let taken: Vec<WaitingLines> = locked.iter_mut().map(|buffer| buffer.take()).collect();
         drop(locked);
         let mut lines = Vec::new();
         for buffer in &taken {

@@ -1,9 +1,9 @@
 //! One config's audit settings, with the queues that its lines go to.
 
-use crate::detect::Scanner;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::SystemTime;
 
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 
@@ -27,7 +27,7 @@ pub struct Audit {
     pub settings: AuditConfig,
     /// Tells this config's `AuditIdentity` of a caller from one that was made before a reload.
     id: u64,
-    mask: ArgumentMask,
+    mask: Arc<ArgumentMask>,
     pub file: Option<Arc<LineQueue>>,
     call_log: Option<Arc<LineQueue>>,
     /// Anyone can fail to sign in, and must not fill the store by that.
@@ -39,10 +39,9 @@ impl Audit {
         settings: &AuditConfig,
         file: Option<Arc<LineQueue>>,
         call_log: Option<Arc<LineQueue>>,
-        detectors: Option<Scanner>,
+        mask: Arc<ArgumentMask>,
     ) -> Audit {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        let mask = ArgumentMask::new(&settings.mask, detectors);
         Audit {
             settings: settings.clone(),
             id: NEXT_ID.fetch_add(1, Relaxed),
@@ -122,16 +121,16 @@ impl Audit {
     /// Queues a line, and gives its number in the main queue. `None` if that has no room for it.
     pub fn record(&self, line: &AuditLine<'_>) -> Option<u64> {
         let mut text = Vec::with_capacity(LINE_CAPACITY);
-        line.write(&self.mask, &mut text);
+        let time = SystemTime::now();
+        line.write(time, &self.mask, &mut text);
         let must_be_kept = self.settings.required && line.was_admitted;
-        let push = |queue: &Arc<LineQueue>| {
-            let tag =
-                LineTag { identity: line.identity.cloned(), names_known_subject: line.names_known_subject };
-            queue.push(&text, tag, must_be_kept)
+        let push = |queue: &LineQueue, summary| {
+            queue.push(&text, LineTag { identity: line.identity.cloned(), summary }, must_be_kept)
         };
-        let in_file = self.file.as_ref().map(push);
+        let in_file = self.file.as_ref().map(|file| push(file, None));
         let has_room = || line.identity.is_some() || self.failed_sign_ins.check().is_ok();
-        let in_call_log = self.call_log.as_ref().filter(|_| has_room()).map(push);
+        let call_log = self.call_log.as_ref().filter(|_| has_room());
+        let in_call_log = call_log.map(|log| push(log, Some(line.summary(time, &self.mask))));
         in_file.or(in_call_log).flatten()
     }
 
