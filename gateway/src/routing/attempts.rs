@@ -1,7 +1,5 @@
 //! The only retry loop, and one attempt of it.
 
-use std::pin::pin;
-
 use tokio::time::Instant;
 
 use super::deadline::{Deadline, timeout_failure};
@@ -48,11 +46,9 @@ async fn attempt<'a>(
     retries: &RetryState<'a, impl Iterator<Item = Hop<'a>> + Clone>,
 ) -> CallResult {
     let can_fail_over = || !must_stay(state) && retries.has_healthy_alternative(&destination, ran(state));
-    // `select!` would copy this large future.
-    let sending = pin!(send(&destination, call, state, retries.plan.span));
     tokio::select! {
         biased;
-        result = sending => result,
+        result = send(&destination, call, state, retries.plan.span) => result,
         limit = deadline.expired(&call.request.events, || state.has_own_timeout()) => {
             // A timeout may be the call's own fault, so a probe decides whether the target is unhealthy.
             destination.target.probe_now();

@@ -6,7 +6,6 @@
 use std::future::ready;
 use std::net::IpAddr;
 use std::panic::AssertUnwindSafe;
-use std::pin::pin;
 use std::sync::Arc;
 
 use axum::body::HttpBody;
@@ -48,8 +47,7 @@ pub async fn serve(
     address: Option<IpAddr>,
 ) -> Response {
     // `CatchPanicLayer` does the same for the router, but it boxes every response's body.
-    let serving = pin!(try_serve(doors, snapshot, request, address));
-    match AssertUnwindSafe(serving).catch_unwind().await {
+    match AssertUnwindSafe(try_serve(doors, snapshot, request, address)).catch_unwind().await {
         Ok(Ok(response)) => response,
         Ok(Err(refusal)) => refusal.into_rpc(),
         Err(panic) => panics::report(panic).into_rpc(),
