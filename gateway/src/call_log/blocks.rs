@@ -1,5 +1,5 @@
 //! The rows of `calls`. A block's content is one line of text for each call: its time, a space, and its audit line.
-//! Or else it is the byte `LZ4_FORMAT`, that text's length in four little-endian bytes, and the text as an LZ4 block.
+//! A block of several lines is compressed: it is the byte `LZ4_FORMAT`, that text's length in four little-endian bytes, and the text as an LZ4 block.
 
 use std::io::Write;
 use std::ops::Range;
@@ -98,6 +98,7 @@ impl Block {
     ) -> Vec<SqlValue> {
         let id = id_prefix(columns.id_slot) + &hex(&generator.u64(..).to_be_bytes());
         // Lines that are alike shrink to a fraction, which saves more in sealing and writing than compressing costs.
+        // A single line has nothing to share.
         let content = if self.totals.calls > 1 { compressed(&self.content) } else { self.content };
         let sealed = store.seal_bytes(TABLE, &id, &content);
         vec![

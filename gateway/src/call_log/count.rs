@@ -11,6 +11,7 @@ use crate::store::{Store, StoreError, sql};
 const WINDOW_SIZE: usize = 50_000;
 
 /// The tool calls that match, for each pair of keys in these two dimensions.
+/// A block counts whole, so calls from up to a second before `filter.since` may be among them.
 pub async fn count(
     store: &Store,
     filter: &CallFilter,

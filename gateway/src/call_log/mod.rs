@@ -2,7 +2,7 @@
 //!
 //! A row for each call would cost more than the call itself. So the `writer` seals lines that are alike into `blocks`,
 //! and adds their counts to the `rollups`. Columns hold only a `Key` for each user, team, upstream and tool, and `names`
-//! says what those stand for. `search` finds lines, `count` counts them exactly, and `purge` deletes the old ones.
+//! says what those stand for. `search` finds lines, `count` counts them for any filter, and `purge` deletes the old ones.
 
 mod blocks;
 mod count;

@@ -39,7 +39,7 @@ pub async fn newest(
     }
     let started = Instant::now();
     let before = before.unwrap_or(i64::MAX);
-    // Every block that ends here or later has been read. One that has lines before `before` may end after it.
+    // Every block that ends here or later has been read. One that has lines before `before` may end up to `MAX_SPAN_US` later.
     let mut read_down_to = before.saturating_add(MAX_SPAN_US);
     let mut read_ids = HashSet::new();
     let mut batch = MIN_BATCH;
@@ -76,7 +76,10 @@ pub async fn newest(
             calls.truncate(final_count);
             return Ok(CallPage { calls, next: (!is_exhausted).then_some(read_down_to) });
         }
-        batch = ((limit + 1 - final_count) / lines_per_block + MIN_BATCH).min(MAX_BATCH);
+        // All blocks that span `before` must be read, however few lines are wanted.
+        let wanted_blocks =
+            if read_down_to > before { MAX_BATCH } else { (limit + 1 - final_count) / lines_per_block };
+        batch = (wanted_blocks + MIN_BATCH).min(MAX_BATCH);
     }
 }
 

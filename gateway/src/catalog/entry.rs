@@ -1,5 +1,6 @@
 //! One tool, prompt, resource or template, ready to list and to call.
 
+use std::borrow::Cow;
 use std::hash::BuildHasher;
 use std::sync::{Arc, OnceLock};
 
@@ -259,7 +260,7 @@ impl Entry {
     }
 
     /// The definition as one caller is shown it. `needs_object_schemas` is that of their `ClientInfo`.
-    pub fn definition_for(&self, caller: &Caller, needs_object_schemas: bool) -> Json {
+    pub fn definition_for(&self, caller: &Caller, needs_object_schemas: bool) -> Cow<'_, Json> {
         let whole = if needs_object_schemas && self.subject.kind == ListKind::Tools {
             self.definition_with_object_schemas
                 .get_or_init(|| memory::uncharged(|| content::tool_with_object_schemas(&self.definition)))
@@ -273,7 +274,7 @@ impl Entry {
     pub fn definition_for_everyone(&self) -> Json {
         let params = self.tool.iter().flat_map(|tool| &tool.settings.params);
         let conditional = params.filter(|(_, param)| param.advertise_if.is_some());
-        without_parameters(&self.definition, conditional.map(|(name, _)| name.as_str()))
+        without_parameters(&self.definition, conditional.map(|(name, _)| name.as_str())).into_owned()
     }
 
     /// Whether this resource template, as its upstream wrote it, can expand to `uri`.
@@ -294,12 +295,12 @@ fn distinct_from(name: &str, mut aliases: Vec<String>) -> Box<[Arc<str>]> {
     aliases.into_iter().map(Arc::from).collect()
 }
 
-fn without_parameters<'a>(definition: &Json, names: impl Iterator<Item = &'a str>) -> Json {
+fn without_parameters<'a, 'b>(definition: &'a Json, names: impl Iterator<Item = &'b str>) -> Cow<'a, Json> {
     let mut names = names.peekable();
     if names.peek().is_none() {
-        return definition.clone();
+        return Cow::Borrowed(definition);
     }
     let mut tool = definition.object().unwrap_or_default();
     tool.edit("inputSchema", |schema| names.for_each(|name| schema::remove_property(schema, &[name])));
-    tool.into()
+    Cow::Owned(tool.into())
 }

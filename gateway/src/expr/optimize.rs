@@ -84,8 +84,10 @@ fn select_by_index(node: &mut IdedExpr) {
 /// The value of a list of literals, which the crate would build again at each evaluation.
 fn constant_list(node: &IdedExpr, root: &Context<'_, '_>) -> Option<Box<dyn Val>> {
     let Expr::List(list) = &node.expr else { return None };
-    let is_constant = list.elements.iter().all(|item| matches!(item.expr, Expr::Literal(_)));
-    is_constant.then(|| Value::resolve(node, root).ok()?.try_into().ok())?
+    if list.elements.iter().any(|item| !matches!(item.expr, Expr::Literal(_))) {
+        return None;
+    }
+    Value::resolve(node, root).ok()?.try_into().ok()
 }
 
 fn children(node: &mut IdedExpr) -> Vec<&mut IdedExpr> {

@@ -33,7 +33,7 @@ impl ToolDoc {
             name: entry.subject.name.clone(),
             upstream: entry.subject.upstream.clone(),
             definition: match caller {
-                Some(caller) => entry.definition_for(caller, false),
+                Some(caller) => entry.definition_for(caller, false).into_owned(),
                 None => entry.definition_for_everyone(),
             },
             category: entry

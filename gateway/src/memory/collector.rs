@@ -48,7 +48,7 @@ impl Collector {
 
     /// Whether the buffer has room for all that is to come, so that no later chunk will make it move.
     pub fn has_final_size(&self) -> bool {
-        (self.joined.len()..=self.joined.capacity()).contains(&self.stated_length)
+        self.stated_length > 0 && self.joined.capacity() >= self.stated_length
     }
 
     /// After an error, nothing has been added.
@@ -68,7 +68,8 @@ impl Collector {
         }
         // A stated length is trusted only so far, since the bytes may never come.
         let is_trusted = self.stated_length <= size.saturating_mul(MAX_STATED_PER_ARRIVED_BYTE);
-        self.joined.reserve(if is_trusted { self.stated_length.max(size) } else { size } - self.joined.len());
+        let wanted_capacity = if is_trusted { self.stated_length.max(size) } else { size };
+        self.joined.reserve(wanted_capacity - self.joined.len());
         self.joined.extend_from_slice(&std::mem::take(&mut self.single_chunk));
         self.joined.extend_from_slice(&chunk);
         Ok(())

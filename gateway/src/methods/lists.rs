@@ -85,14 +85,13 @@ async fn page(context: &CallContext, kind: ListKind) -> CallResult {
         Door::Mcp => context.snapshot.config().page_size.map_or(usize::MAX, NonZeroUsize::get),
         Door::Rest | Door::Cli | Door::Console => usize::MAX,
     };
-    let definition = |row: &CatalogRow| definition_for(&view, row, request.client.needs_object_schemas);
+    let definition = |row| definition_for(&view, row, request.client.needs_object_schemas);
     let definitions: Vec<_> = rows.by_ref().take(page_size).map(definition).collect();
     let position = start.saturating_add(page_size);
     let next_cursor =
         rows.next().map(|row| PageCursor { position, name: row.subject().name.to_string() }.encode());
-    Ok(Outcome::Result(
-        Object::new().with(kind.member(), Json::array(&definitions)).with_some("nextCursor", next_cursor),
-    ))
+    let entries = Json::array(definitions.iter().map(|definition| &**definition));
+    Ok(Outcome::Result(Object::new().with(kind.member(), entries).with_some("nextCursor", next_cursor)))
 }
 
 /// Names the next entry, so that a change between two pages skips nothing.

@@ -26,7 +26,7 @@ pub const LARGE_REQUEST_SIZE: usize = 32 << 10;
 /// A reply over this size leaves the worker. A reply is mostly only scanned, at a few nanoseconds for each byte.
 pub const LARGE_REPLY_SIZE: usize = 256 << 10;
 /// A body leaves the worker while it is still read, once it is over this size, since growing its buffer takes about a
-/// millisecond for each MiB. A reply of stated length stays, since its buffer doesn't grow.
+/// millisecond for each MiB. A reply of stated length stays until its end, since its buffer doesn't grow.
 pub const LARGE_BUFFER_SIZE: usize = 2 << 20;
 
 /// Bounds the heavy work that runs at once, and with it the CPU and the passing memory that it takes.

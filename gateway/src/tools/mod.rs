@@ -11,6 +11,7 @@ mod run_script;
 mod search_reply;
 mod search_tools;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 pub use call_tool::unwrap_call_tool;
@@ -44,10 +45,16 @@ pub fn catalog_entries() -> Vec<BuiltInEntry> {
 }
 
 /// Any entry's definition as one caller is shown it. `needs_object_schemas` is that of their `ClientInfo`.
-pub fn definition_for(view: &CatalogView<'_>, row: &CatalogRow, needs_object_schemas: bool) -> Json {
+pub fn definition_for<'a>(
+    view: &CatalogView<'_>,
+    row: &'a CatalogRow,
+    needs_object_schemas: bool,
+) -> Cow<'a, Json> {
     let definition = row.entry.definition_for(view.caller, needs_object_schemas);
     match row.executor {
-        Executor::Local { index, .. } => ALL[index].adapt_definition(definition, view),
+        Executor::Local { index, .. } => {
+            Cow::Owned(ALL[index].adapt_definition(definition.into_owned(), view))
+        }
         _ => definition,
     }
 }

@@ -84,7 +84,7 @@ impl LocalTool for SearchTools {
                     let needs_object_schemas = context.request.client.needs_object_schemas;
                     let definitions: Vec<_> = rows
                         .iter()
-                        .map(|row| row.entry.definition_for(view.caller, needs_object_schemas))
+                        .map(|row| row.entry.definition_for(view.caller, needs_object_schemas).into_owned())
                         .collect();
                     search_reply::with_definitions(&definitions, is_weak && detail.is_some())
                 }

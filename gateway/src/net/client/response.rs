@@ -116,6 +116,15 @@ impl HttpResponse {
     /// Reads the rest of the body. After a large one, the call goes on off its worker.
     pub async fn read_into(&mut self, mut body: Collector) -> Result<Bytes, ReadError> {
         body.expect(self.body.size_hint().exact())?;
+        let read = self.read_chunks_into(&mut body).await;
+        // Freeing a large body that has broken off takes time too.
+        if body.bytes().len() > offload::LARGE_REPLY_SIZE {
+            offload::leave_worker().await;
+        }
+        read.map(|()| body.finish())
+    }
+
+    async fn read_chunks_into(&mut self, body: &mut Collector) -> Result<(), ReadError> {
         let mut pacer = Pacer::default();
         while !self.is_finished()
             && let Some(chunk) = self.chunk().await?
@@ -128,11 +137,7 @@ impl HttpResponse {
             }
             pacer.spend(cost).await;
         }
-        let body = body.finish();
-        if body.len() > offload::LARGE_REPLY_SIZE {
-            offload::leave_worker().await;
-        }
-        Ok(body)
+        Ok(())
     }
 }
 

@@ -96,34 +96,39 @@ pub struct LineSummary {
 }
 
 impl AuditLine<'_> {
-    pub(super) fn summary(&self, time: SystemTime, mask: &ArgumentMask) -> LineSummary {
+    pub(super) fn summary(&self, time: SystemTime, masked_tool: Option<&str>) -> LineSummary {
         LineSummary {
             ended_at: millis(time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()),
             id_time: time_in_call_id(self.id).unwrap_or_default(),
             method: self.method,
             outcome: self.outcome,
-            tool: self.masked_tool(mask).map(Into::into),
+            tool: masked_tool.map(Into::into),
             upstream: self.upstream.map(Into::into),
             names_known_subject: self.names_known_subject,
             latency: self.duration.saturating_sub(self.waited),
         }
     }
 
-    fn masked_tool<'a>(&'a self, mask: &ArgumentMask) -> Option<Cow<'a, str>> {
+    pub(super) fn masked_tool<'a>(&'a self, mask: &ArgumentMask) -> Option<Cow<'a, str>> {
         // A URI, or a name that no catalog has, is the caller's own text.
         let is_callers_text = !self.names_known_subject || self.method != "tools/call";
         self.tool.map(|name| if is_callers_text { mask.without_findings(name) } else { name.into() })
     }
 
-    pub(super) fn write(&self, time: SystemTime, mask: &ArgumentMask, out: &mut Vec<u8>) {
+    pub(super) fn write(
+        &self,
+        time: SystemTime,
+        masked_tool: Option<&str>,
+        mask: &ArgumentMask,
+        out: &mut Vec<u8>,
+    ) {
         let _ = write!(out, r#"{{"time":"{}","caller":"#, humantime::format_rfc3339_millis(time));
         out.extend_from_slice(self.identity.map_or(b"null", |identity| &identity.name));
-        let tool = self.masked_tool(mask);
         let always_written = [
             (r#","door":"#, Some(self.door)),
             (r#","endpoint":"#, self.endpoint),
             (r#","method":"#, Some(self.method)),
-            (r#","tool":"#, tool.as_deref()),
+            (r#","tool":"#, masked_tool),
             (r#","upstream":"#, self.upstream),
             (r#","outcome":"#, Some(self.outcome)),
             (r#","rule":"#, self.rule),

@@ -1,9 +1,9 @@
 //! Lines on their way to one sink. Workers fill buffers of their own, and one thread empties them.
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
-use std::thread::Thread;
+use std::sync::mpsc::{SyncSender, sync_channel};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -43,7 +43,7 @@ pub struct LineTag {
     /// `None` for a failed sign-in.
     pub identity: Option<Arc<AuditIdentity>>,
     /// Only the call log's lines have one.
-    pub summary: Option<LineSummary>,
+    pub summary: Option<Box<LineSummary>>,
 }
 
 pub struct LineQueue {
@@ -54,7 +54,8 @@ pub struct LineQueue {
     /// Every line with a lower number has been written.
     written_up_to: watch::Sender<u64>,
     output: Mutex<SinkState>,
-    writer: OnceLock<Thread>,
+    /// Ends the writer's wait. It is not `Thread::unpark`, since a sink that joins a scoped thread is unparked by that too.
+    wake_ups: SyncSender<()>,
     is_failing: AtomicBool,
     opened: Instant,
     /// When the flush that is running began, in milliseconds since `opened`, plus one. Zero if none is running.
@@ -91,13 +92,14 @@ impl WaitingLines {
 
 impl LineQueue {
     pub fn open(sink: impl LineSink + 'static) -> Result<Arc<LineQueue>, String> {
+        let (wake_ups, woken) = sync_channel(1);
         let queue = Arc::new(LineQueue {
             buffers: PerWorker::default(),
             max_buffer_size: (MAX_BUFFERED_SIZE / workers::count()).max(MIN_BUFFER_SIZE),
             next_line_number: 0.into(),
             written_up_to: watch::Sender::new(0),
             output: Mutex::new(SinkState { sink: Box::new(sink), accepted_up_to: 0 }),
-            writer: OnceLock::new(),
+            wake_ups,
             is_failing: false.into(),
             opened: Instant::now(),
             flush_began: 0.into(),
@@ -109,11 +111,19 @@ impl LineQueue {
                 let interval = queue.output.lock().sink.flush_interval();
                 drop(queue);
                 // Workers wake a writer whose queue is filling, which must not hurry the next try at a broken sink.
-                if is_written { std::thread::park_timeout(interval) } else { std::thread::sleep(interval) }
+                if is_written {
+                    let _ = woken.recv_timeout(interval);
+                    // The flush that follows serves every wake-up so far.
+                    let _ = woken.try_recv();
+                } else {
+                    std::thread::sleep(interval);
+                }
             }
         };
-        let writer = std::thread::Builder::new().name("audit".into()).spawn(keep_flushing);
-        let _ = queue.writer.set(writer.map_err(|error| error.to_string())?.thread().clone());
+        std::thread::Builder::new()
+            .name("audit".into())
+            .spawn(keep_flushing)
+            .map_err(|error| error.to_string())?;
         Ok(queue)
     }
 
@@ -166,9 +176,7 @@ impl LineQueue {
     }
 
     fn wake_writer(&self) {
-        if let Some(writer) = self.writer.get() {
-            writer.unpark();
-        }
+        let _ = self.wake_ups.try_send(());
     }
 
     /// Gives the sink every buffered line. All buffers are taken at one moment, or a later line could be written a flush
@@ -226,5 +234,48 @@ impl Drop for LineQueue {
         if !self.is_failing.load(Relaxed) {
             self.flush(true);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc::{Sender, channel};
+
+    use super::*;
+
+    /// Reports how many lines each write had. Like the call log, it leaves its thread unparked.
+    struct CountingSink {
+        held: usize,
+        writes: Sender<usize>,
+    }
+
+    impl LineSink for CountingSink {
+        fn name(&self) -> &'static str {
+            "the test's sink"
+        }
+
+        fn flush_interval(&self) -> Duration {
+            Duration::from_secs(3600)
+        }
+
+        fn accept(&mut self, _: &[u8], _: &LineTag) {
+            self.held += 1;
+        }
+
+        fn write(&mut self, _: bool) -> Result<(), String> {
+            std::thread::current().unpark();
+            self.writes.send(std::mem::take(&mut self.held)).map_err(|error| error.to_string())
+        }
+    }
+
+    #[tokio::test]
+    async fn lines_gather_until_the_writer_is_woken() {
+        let (writes, written) = channel();
+        let queue = LineQueue::open(CountingSink { held: 0, writes }).unwrap();
+        assert_eq!(written.recv(), Ok(0));
+        let push = |_| queue.push(b"{}\n", LineTag { identity: None, summary: None }, false).unwrap();
+        let last_number = (0..10_000).map(push).max().unwrap();
+        assert!(queue.until_written(last_number).await);
+        assert_eq!(Vec::from_iter(written.try_iter()), [10_000]);
     }
 }

@@ -121,8 +121,8 @@ impl Audit {
     /// Queues a line, and gives its number in the main queue. `None` if that has no room for it.
     pub fn record(&self, line: &AuditLine<'_>) -> Option<u64> {
         let mut text = Vec::with_capacity(LINE_CAPACITY);
-        let time = SystemTime::now();
-        line.write(time, &self.mask, &mut text);
+        let (time, tool) = (SystemTime::now(), line.masked_tool(&self.mask));
+        line.write(time, tool.as_deref(), &self.mask, &mut text);
         let must_be_kept = self.settings.required && line.was_admitted;
         let push = |queue: &LineQueue, summary| {
             queue.push(&text, LineTag { identity: line.identity.cloned(), summary }, must_be_kept)
@@ -130,7 +130,7 @@ impl Audit {
         let in_file = self.file.as_ref().map(|file| push(file, None));
         let has_room = || line.identity.is_some() || self.failed_sign_ins.check().is_ok();
         let call_log = self.call_log.as_ref().filter(|_| has_room());
-        let in_call_log = call_log.map(|log| push(log, Some(line.summary(time, &self.mask))));
+        let in_call_log = call_log.map(|log| push(log, Some(Box::new(line.summary(time, tool.as_deref())))));
         in_file.or(in_call_log).flatten()
     }
 
