@@ -1,9 +1,12 @@
 """An MCP server of 2026-07-28 that replays prepared results, and keeps a ledger of the writes that it runs.
 
 Arguments: the folder that holds the results and the ledger, and a port, or 0 for any.
+While the file `fault-PORT` in that folder says `garbage` or `reset`, each request runs and its reply is lost.
 """
 
 import json
+import socket
+import struct
 import sys
 import time
 from contextlib import suppress
@@ -41,6 +44,12 @@ def call(tool: str, query: str, credential: str) -> bytes:
     return complete({"content": [{"type": "text", "text": f"{query} {credential[-12:]}"}]})
 
 
+def current_fault() -> str | None:
+    with suppress(FileNotFoundError):
+        return (FOLDER / f"fault-{PORT}").read_text()
+    return None
+
+
 class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
@@ -55,6 +64,14 @@ class Handler(BaseHTTPRequestHandler):
             self.wfile.write(b"HTTP/1.1 202 Accepted\r\ncontent-length: 0\r\n\r\n")
             return
         body = b'{"jsonrpc":"2.0","id":%s,%s}' % (json.dumps(request["id"]).encode(), self._outcome(request))
+        fault = current_fault()
+        if fault == "reset":
+            self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            self.connection.close()
+            self.close_connection = True
+            return
+        if fault == "garbage":
+            body = body[::-1]
         head = b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n" % len(body)
         self.wfile.write(head + body)
 

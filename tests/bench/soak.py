@@ -75,13 +75,14 @@ class Restartable:
 class Cluster:
     # Holds the upstreams' ledger, and each replica's audit file.
     folder: Path
-    provider: Server
     database: Postgres
     postgres: Restartable
     valkey: Restartable
     upstreams: list[Restartable]
     # Only the second is restarted, so that a leak in the first has the whole run to show.
     replicas: list[Restartable]
+    # The access token of each user, all of whom have connected an account.
+    tokens: list[str]
 
     def faults(self) -> Iterator[tuple[str, Callable[[], None]]]:
         """One at a time, without end."""
@@ -89,10 +90,24 @@ class Cluster:
             yield "an upstream killed", partial(first.restart, signal.SIGKILL)
             yield "a reload", self._reload
             yield "an upstream hung", second.hang
+            yield "an upstream sent garbage", partial(self._lose_replies, first, "garbage")
+            yield "an upstream reset its connections", partial(self._lose_replies, second, "reset")
+            yield "clients stalled and left", self._stall_clients
+            yield "Valkey paused", self.valkey.hang
             yield "Valkey restarted", partial(self.valkey.restart, signal.SIGKILL)
             # SIGINT is PostgreSQL's fast shutdown, which ends its sessions.
             yield "PostgreSQL restarted", partial(self.postgres.restart, signal.SIGINT)
             yield "a replica restarted", partial(self.replicas[1].restart, signal.SIGTERM)
+
+    def _lose_replies(self, upstream: Restartable, fault: str) -> None:
+        file = self.folder / f"fault-{upstream.server.port}"
+        file.write_text(fault)
+        time.sleep(OUTAGE_SECONDS)
+        file.unlink()
+
+    def _stall_clients(self) -> None:
+        with soak_load.stalled_clients(self.replicas[0].server.port, self.tokens[0], self.folder):
+            time.sleep(OUTAGE_SECONDS)
 
     def _reload(self) -> None:
         for replica in self.replicas:
@@ -102,8 +117,7 @@ class Cluster:
 def soak(name: str, plan: Plan) -> list[Row]:
     """A loss fails the case. Memory gets a verdict."""
     with _cluster(plan) as cluster:
-        lasting = cluster.replicas[0].server
-        tokens = company_cost.sign_in_and_connect(plan.sized(USERS, smoke=4), cluster.provider, lasting)
+        tokens = cluster.tokens
         ports = [replica.server.port for replica in cluster.replicas]
         records = soak_load.read_as_each(ports[0], tokens, "before")
         with soak_load.steady(ports, tokens, records):
@@ -153,7 +167,8 @@ def _cluster(plan: Plan) -> Iterator[Cluster]:
             audit = settings["audit"] | {"path": str(folder / f"audit{number}.jsonl"), "arguments": True}
             start = partial(servers.trunkline, plan, settings | {"audit": audit}, port=port)
             replicas.append(Restartable(stack, start))
-        yield Cluster(folder, provider, database, postgres, valkey, upstreams, replicas)
+        tokens = company_cost.sign_in_and_connect(plan.sized(USERS, smoke=4), provider, replicas[0].server)
+        yield Cluster(folder, database, postgres, valkey, upstreams, replicas, tokens)
 
 
 def _suffer(cluster: Cluster, seconds: int) -> tuple[Counter[str], list[float]]:

@@ -1,19 +1,22 @@
 """The soak's callers. Each call has an id of its own, and what its caller was told is recorded."""
 
 import json
+import socket
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from random import Random
 from threading import Event
 
-from client import Client, NoAnswer
+from client import Client, NoAnswer, compact
 from plan import BenchError
 from servers import is_listening
 
 CALLERS = 8
 PAUSE_SECONDS = 0.1
+UNREAD_RESULT_BYTES = 8 << 20
 # The outcome of a call whose connection a stopping replica closed.
 NO_ANSWER = "no answer"
 
@@ -50,6 +53,21 @@ def steady(ports: Sequence[int], tokens: Sequence[str], records: list[Record]) -
             stop.set()
         for each in callers:
             each.result()
+
+
+@contextmanager
+def stalled_clients(port: int, token: str, results: Path) -> Iterator[None]:
+    """Clients that read nothing and then vanish: with open streams, large results, or half a request."""
+    content = [{"type": "text", "text": "word " * (UNREAD_RESULT_BYTES // 5)}]
+    (results / "unread").write_bytes(compact({"content": content, "resultType": "complete"}))
+    client = Client(port, "modern")
+    client.headers["Authorization"] = f"Bearer {token}"
+    listen = client.request_as_bytes("subscriptions/listen", {"notifications": {"toolsListChanged": True}})
+    call = client.request_as_bytes("tools/call", {"name": "replay", "arguments": {"query": "unread"}})
+    with ExitStack() as stack:
+        for request in [listen] * 100 + [call] * 4 + [call[:100]] * 50 + [call[:-1]] * 50:
+            stack.enter_context(socket.create_connection(("127.0.0.1", port))).sendall(request)
+        yield
 
 
 def read_as_each(port: int, tokens: Sequence[str], label: str) -> list[Record]:
