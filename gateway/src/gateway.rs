@@ -1,6 +1,5 @@
 //! The gateway as its doors see it: `begin` takes any request, and hands it to its method.
 
-use crate::policy::SeenStore;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -22,6 +21,7 @@ use crate::methods::{
 };
 use crate::pipeline::capacity::{self, Capacity};
 use crate::pipeline::{CallContext, Origin, Record, Services};
+use crate::policy::SeenStore;
 use crate::search::Search;
 use crate::snapshot::{CallerCatalogs, Snapshot, SnapshotEvent, Snapshots};
 use crate::tools::update_search_index;

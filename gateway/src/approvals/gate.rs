@@ -1,6 +1,5 @@
 //! What a call does with its request: finds or opens it, and uses its approval up.
 
-use crate::policy::Seen;
 use std::sync::Arc;
 
 use super::judge::Judge;
@@ -13,6 +12,7 @@ use crate::auth::login::OAuthError;
 use crate::call::{Code, Failure, Fault, Request, Subject};
 use crate::expr::Data;
 use crate::policy::Rule;
+use crate::policy::Seen;
 use crate::snapshot::RuntimeConfig;
 use crate::store::StoreError;
 use crate::telemetry::metrics::METRICS;

@@ -1,11 +1,11 @@
 //! What the store holds of a request for approval.
 
-use crate::policy::Seen;
 use serde::{Deserialize, Serialize};
 
 use crate::auth::accounts::sessions::SessionHolder;
 use crate::call::{Caller, Subject};
 use crate::expr::Data;
+use crate::policy::Seen;
 use crate::store::{SealedRecord, raw_json};
 use crate::util::crypto::{hex, sha256};
 use crate::wire::json::Json;

@@ -1,6 +1,5 @@
 //! A request, and what is known of the client that sent it.
 
-use super::findings::Findings;
 use std::fmt::Display;
 use std::net::IpAddr;
 use std::sync::atomic::{AtomicBool, AtomicU16, Ordering::Relaxed};
@@ -13,6 +12,7 @@ use parking_lot::Mutex;
 use super::caller::Caller;
 use super::events::{Events, Pause, Unanswered};
 use super::failure::{Code, Failure};
+use super::findings::Findings;
 use super::id::{inner_call_id, new_call_id};
 use super::session::SessionState;
 use crate::util::crypto::sha256;

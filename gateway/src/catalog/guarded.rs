@@ -2,10 +2,10 @@
 //!
 //! All callers share a catalog, so a guard's `when` is evaluated with no caller. If it needs one, the guard applies.
 
-use super::listing::OperationFacts;
 use std::sync::Arc;
 
 use super::entry::Entry;
+use super::listing::OperationFacts;
 use super::names;
 use crate::call::{Findings, SubjectRange};
 use crate::config::{GuardStage, UpstreamConfig};

@@ -4,7 +4,6 @@
 //! upstream's own tool name, the `sha256` of the definition with its keys sorted, and the `definition`. Format 2 adds
 //! `prompts` and `instructions` in the same form. A file that has neither is written as format 1.
 
-use crate::telemetry::is_invisible;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
@@ -12,6 +11,7 @@ use serde_json::Value;
 
 use super::listing::Listing;
 use crate::config::{Files, PinKind, PinsConfig};
+use crate::telemetry::is_invisible;
 use crate::util::crypto::{hex, sha256};
 use crate::wire::json::{Json, Object, Shallow};
 use crate::wire::revision::ListKind;

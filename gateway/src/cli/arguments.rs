@@ -1,7 +1,5 @@
 //! The commands and their flags. Doc comments here are the help text.
 
-use crate::discovery;
-use http::{HeaderMap, HeaderName, HeaderValue};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -9,10 +7,12 @@ use std::time::Duration;
 
 use clap::builder::PossibleValuesParser;
 use clap::{Args, Parser, Subcommand};
+use http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::error::CliError;
 use crate::call_log::{Dimension, outcome_names};
 use crate::config::{Config, HttpUrl, Listen, TimeSpan};
+use crate::discovery;
 use crate::telemetry::secrets;
 use crate::wire::json::{Json, Kind};
 

@@ -1,7 +1,6 @@
 //! What `check --connect` says of upstreams that sign each user in.
 
 use super::caller::CommandCaller;
-
 use super::direct_upstreams::{self, DirectUpstreams};
 use crate::call::Failure;
 use crate::config::{AuthorizationCode, Registration, UpstreamConfig, UpstreamKind};

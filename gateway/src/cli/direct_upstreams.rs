@@ -1,12 +1,11 @@
 //! Talks to a config's upstreams directly, bypassing health checks, the merged catalog and policy.
 
-use super::caller::CommandCaller;
-use crate::server::DOWNLOAD_WAIT;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::mpsc;
 
+use super::caller::CommandCaller;
 use super::request::request;
 use crate::auth::accounts::Accounts;
 use crate::call::{Code, Failure};
@@ -14,6 +13,7 @@ use crate::catalog::Listing;
 use crate::config::{Config, ConfigError, UpstreamKind};
 use crate::doors::ListenerAddress;
 use crate::routing::{Route, Target, TargetDeps};
+use crate::server::DOWNLOAD_WAIT;
 use crate::snapshot::RuntimeConfig;
 use crate::store::{self, StoreError};
 use crate::tools;

@@ -1,6 +1,5 @@
 //! This process as a member of the cluster.
 
-use super::maps::SharedMaps;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,6 +10,7 @@ use tokio::time::timeout;
 
 use super::bus::{Bus, ReceivedMessage, ResponseStream, WhileReconnecting};
 use super::leases::LeaseState;
+use super::maps::SharedMaps;
 use super::message::ClusterMessage;
 use super::redis_address::RedisAddress;
 use super::redis_client::{CALL_PATH_TIMEOUT, COMMAND_TIMEOUT, PREFIX, RedisClient};

@@ -1,6 +1,5 @@
 //! The settings for sign-in, policy, rate limits and hooks.
 
-use crate::util::crypto::{hex, sha256};
 use std::num::NonZeroU32;
 
 use indexmap::IndexMap;
@@ -14,6 +13,7 @@ use super::sign_in::{ClaimMapping, IntrospectionConfig, IssuedKeysConfig, LoginC
 use super::tls::ClientTls;
 use super::values::{FileText, FixedHeaders, HttpUrl, Secret, TimeSpan};
 use crate::expr::{APPROVER, ARGS, CALLER, Expr, SEEN, TOOL, WithVariables};
+use crate::util::crypto::{hex, sha256};
 
 #[derive(Default, Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]

@@ -1,6 +1,5 @@
 //! Reads a config's tree as settings. What can't be read is reported and left out, so that one run finds every error.
 
-use crate::expr::Compile;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -8,7 +7,6 @@ use indexmap::IndexMap;
 use serde::de::DeserializeOwned;
 
 use super::error::ConfigError;
-
 use super::files::{Files, digest};
 use super::node::{ConfigNode, Content, Member};
 use super::protected_paths;
@@ -20,6 +18,7 @@ use super::switch::Switch;
 use super::tool::Tools;
 use super::upstream::{Isolation, UpstreamConfig, UpstreamKind};
 use super::values::MarkedText;
+use crate::expr::Compile;
 use crate::expr::{CALLER, SECRETS, Template, WithVariables};
 use crate::util::marks;
 

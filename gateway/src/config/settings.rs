@@ -1,9 +1,5 @@
 //! The top level of a config. Doc comments here are the descriptions in `trunkline schema`.
 
-use super::files::digest;
-use super::guards::{GuardConfig, LabelsConfig, PinsConfig};
-use super::kubernetes::KubernetesConfig;
-use super::policy_test::PolicyTest;
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::num::NonZeroUsize;
@@ -19,7 +15,11 @@ use super::access::{Auth, HookConfig, RateLimitConfig, RuleConfig, Selection};
 use super::agents::{LargeResults, ScriptLimits};
 use super::approvals::ApprovalsConfig;
 use super::audit::AuditConfig;
+use super::files::digest;
 use super::globs::Globs;
+use super::guards::{GuardConfig, LabelsConfig, PinsConfig};
+use super::kubernetes::KubernetesConfig;
+use super::policy_test::PolicyTest;
 use super::short_or::ShortOr;
 use super::sign_in::{ConsoleConfig, LoginConfig, StoreConfig};
 use super::switch::Switch;

@@ -1,9 +1,5 @@
 //! The settings of one upstream.
 
-use super::confinement::Confinement;
-use super::files::digest;
-use super::sandbox::SandboxConfig;
-use super::switch::Switch;
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -13,13 +9,17 @@ use indexmap::{IndexMap, IndexSet};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::confinement::Confinement;
 use super::connections::{AuthorizationCode, UserSecret};
 use super::error::{ConfigError, FileLine};
 use super::expose::ExposeFilter;
 use super::fallback::FallbackSetting;
+use super::files::digest;
 use super::globs::Globs;
+use super::sandbox::SandboxConfig;
 use super::secrets::is_secret_name;
 use super::short_or::ShortOr;
+use super::switch::Switch;
 use super::tls::ClientTls;
 use super::tool::{CacheScope, ToolSettings, Tools};
 use super::values::{

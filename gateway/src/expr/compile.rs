@@ -1,11 +1,11 @@
 //! Compiles a setting, and checks that it reads only the variables that exist where it is used.
 
-use super::variables::SEEN;
 use std::ops::Deref;
 
 use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::Value;
 
+use super::variables::SEEN;
 use super::variables::{VARIABLE_NAMES, Variables};
 use crate::util::marks;
 

@@ -1,6 +1,5 @@
 //! The parts of confinement that only Linux has.
 
-use crate::util::inherited_files;
 use nix::libc;
 use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::{SigEvent, SigevNotify, Signal};
@@ -9,6 +8,7 @@ use nix::time::ClockId;
 use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 
 use super::contract::ProcessConfinement;
+use crate::util::inherited_files;
 
 type Confined = Result<(), Box<dyn std::error::Error>>;
 

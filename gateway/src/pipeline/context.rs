@@ -1,9 +1,6 @@
 //! What a request has at hand: the services that all requests share, its snapshot, and its caller's view of
 //! the catalog.
 
-use crate::config::GuardStage;
-use crate::policy::SeenStore;
-use crate::policy::{GuardChain, Guarded};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,8 +12,11 @@ use crate::cache::ResultCache;
 use crate::call::{CallResult, ClientInfo, Code, Failure, Fault, Reply, Request, ScriptScope, Steps};
 use crate::catalog::{Entry, RouteId, names};
 use crate::cluster::Cluster;
+use crate::config::GuardStage;
 use crate::kept_results::KeptResults;
 use crate::net::offload;
+use crate::policy::SeenStore;
+use crate::policy::{GuardChain, Guarded};
 use crate::search::Search;
 use crate::snapshot::{CallerCatalog, CallerCatalogs, CatalogRow, CatalogView, Snapshot, Snapshots};
 use crate::util::fair_counter::FairCounter;

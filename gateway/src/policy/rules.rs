@@ -1,13 +1,13 @@
 //! The `policy` rules. Lists, calls and `explain` all ask `judge_subject` and `judge_arguments`, so they can't
 //! disagree.
 
-use super::seen::Seen;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
 
 use arc_swap::Guard;
 
+use super::seen::Seen;
 use crate::call::{Caller, Matching, RuleCache, Subject, SubjectRange};
 use crate::config::{RuleConfig, Selection};
 use crate::expr::{CALLER, Data, Expr, Scope};

@@ -1,6 +1,5 @@
 //! One replica of an upstream, at an address or behind a command, with its health and its concurrency limit.
 
-use super::discovery::TargetAddress;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Once};
 
@@ -9,6 +8,7 @@ use tokio::sync::{Notify, mpsc};
 use tokio_util::sync::CancellationToken;
 
 use super::concurrency::ConcurrencyLimit;
+use super::discovery::TargetAddress;
 use super::health::{Health, HealthState, Transition};
 use super::monitor::Monitor;
 use crate::call::{Failure, Ran};

@@ -1,8 +1,5 @@
 //! One config, compiled and ready to serve.
 
-use crate::net::client::proxy_for;
-use crate::routing::Route;
-use crate::sandbox;
 use std::sync::{Arc, OnceLock};
 
 use crate::auth::Authenticator;
@@ -13,8 +10,11 @@ use crate::cluster::Sealer;
 use crate::config::{Config, ConfigError, Isolation, UpstreamConfig};
 use crate::connections::ConnectionHub;
 use crate::net::client::HttpClient;
+use crate::net::client::proxy_for;
 use crate::policy::{self, Guard, Hook, Inspector, Policy, RateLimit};
+use crate::routing::Route;
 use crate::routing::{Routes, TargetDeps};
+use crate::sandbox;
 use crate::telemetry::audit::{ArgumentMask, Audit, LineQueue};
 use crate::upstreams::credentials;
 use crate::wire::json::Json;

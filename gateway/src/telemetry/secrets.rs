@@ -1,12 +1,12 @@
 //! Masks the config's secrets in text that leaves the gateway.
 
-use indexmap::IndexSet;
 use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::LazyLock;
 
 use aho_corasick::{AhoCorasick, MatchKind};
 use arc_swap::ArcSwapOption;
+use indexmap::IndexSet;
 use parking_lot::Mutex;
 
 use crate::wire::json::Json;

@@ -1,12 +1,12 @@
 //! One interface over every kind of upstream.
 
-use crate::net::client::HttpClient;
 use std::sync::Arc;
 
 use super::{AttemptState, Identity, Outbound, Signals, UpstreamCall, mcp, rest, scripts};
 use crate::call::{Blame, CallResult, Failure, boxed};
 use crate::catalog::Listing;
 use crate::config::{HttpUrl, UpstreamConfig, UpstreamKind};
+use crate::net::client::HttpClient;
 use crate::wire::revision::Revision;
 
 /// One address or command of a configured upstream.

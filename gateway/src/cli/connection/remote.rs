@@ -1,15 +1,15 @@
 //! A running gateway, reached as an MCP upstream, or through its REST door if that fails.
 
-use crate::cli::caller::CommandCaller;
-use http::HeaderName;
 use std::sync::Arc;
 
+use http::HeaderName;
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue};
 use serde_json::json;
 
 use crate::auth::protected_resource;
 use crate::call::{Blame, CallResult, Code, Failure, Outcome, Ran, Reply, Steps};
+use crate::cli::caller::CommandCaller;
 use crate::cli::direct_upstreams::DirectUpstreams;
 use crate::cli::error::CliError;
 use crate::cli::gateway_url::GatewayUrl;

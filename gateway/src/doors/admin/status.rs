@@ -1,10 +1,10 @@
 //! The gateway's state as JSON and as metrics, read when someone asks.
 
-use crate::config::PinKind;
 use serde_json::{Value, json};
 
 use super::state::AdminState;
 use crate::catalog::UpstreamCatalog;
+use crate::config::PinKind;
 use crate::config::UpstreamKind;
 use crate::gateway::Gateway;
 use crate::memory;

@@ -12,12 +12,10 @@ mod resend_queue;
 mod resolver;
 mod response;
 
-use hyper_util::client::legacy::connect::dns::Name;
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
-use tokio::net::TcpStream;
 
 use arc_swap::ArcSwap;
 use bytes::Bytes;
@@ -26,6 +24,8 @@ use http::{HeaderMap, HeaderValue, Method, StatusCode, Uri};
 use hyper::client::conn::http1;
 use hyper_rustls::HttpsConnectorBuilder;
 use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::client::legacy::connect::dns::Name;
+use tokio::net::TcpStream;
 use tokio_util::task::AbortOnDropHandle;
 use tower::{ServiceBuilder, ServiceExt};
 use url::Url;

@@ -8,7 +8,6 @@ use serde_json::{Number, Value};
 
 use crate::openapi::documents::{SpecValue, scalar_text};
 use crate::openapi::names::truncate;
-
 use crate::wire::json::Json;
 
 /// Keywords with their values, in the order in which they are written.

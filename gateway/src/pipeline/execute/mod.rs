@@ -8,7 +8,6 @@ mod output_schema;
 mod questions;
 mod tasks;
 
-use crate::config::GuardStage;
 use std::pin::pin;
 
 pub use tasks::{PolledTask, UpstreamTask, wait_for_task};
@@ -19,6 +18,7 @@ use super::request_state::Round;
 use super::resolved::ResolvedCall;
 use super::revocation;
 use crate::call::{CallResult, Failure};
+use crate::config::GuardStage;
 use crate::wire::json::Object;
 use dispatch::Dispatch;
 

@@ -1,10 +1,10 @@
 //! Hides secrets in a call's arguments: the config's own, the text under keys that are named like one, whatever
 //! `audit.mask` names, and whatever a guard looks for.
 
-use crate::detect::{self, Scanner, TooManyFindings};
 use std::borrow::Cow;
 
 use crate::config::is_secret_name;
+use crate::detect::{self, Scanner, TooManyFindings};
 use crate::telemetry::secrets::{self, MASK};
 use crate::wire::json::Json;
 

@@ -1,6 +1,5 @@
 //! What all connections to one MCP server share.
 
-use crate::net::client::HttpClient;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -9,6 +8,7 @@ use parking_lot::Mutex;
 use crate::config::UpstreamConfig;
 use crate::memory::Overflow;
 use crate::net::client::Address;
+use crate::net::client::HttpClient;
 use crate::upstreams::{Outbound, Signals};
 use crate::wire::json::{Json, Outline};
 use crate::wire::revision::Revision;

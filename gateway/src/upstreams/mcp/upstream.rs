@@ -1,6 +1,5 @@
 //! What the rest of the gateway can do with one MCP server.
 
-use crate::net::client::HttpClient;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -16,6 +15,7 @@ use crate::call::{Blame, CallResult, Failure, Fault, Request};
 use crate::catalog::Listing;
 use crate::config::{HttpUrl, Isolation, UpstreamKind};
 use crate::net::client::Address;
+use crate::net::client::HttpClient;
 use crate::upstreams::{AttemptState, Identity, Outbound, Signals, UpstreamCall};
 use crate::wire::json::Object;
 use crate::wire::revision::calling::{DiscoverOutcome, classify_discover};

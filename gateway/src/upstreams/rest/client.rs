@@ -1,6 +1,5 @@
 //! Sends one request to a REST backend, with the upstream's headers and credentials, and reads the whole reply.
 
-use crate::net::client::HttpClient;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -11,6 +10,7 @@ use url::Url;
 use super::reply::BackendReply;
 use crate::call::{Blame, Failure, Fault};
 use crate::net::client::Address;
+use crate::net::client::HttpClient;
 use crate::openapi::encode::BackendRequest;
 use crate::upstreams::{AttemptState, Outbound, UpstreamCall};
 
