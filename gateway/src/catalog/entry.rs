@@ -32,6 +32,8 @@ pub struct Entry {
     /// `None` for everything but an upstream's listed tool.
     pub tool: Option<Arc<Tool>>,
     definition_with_object_schemas: OnceLock<Json>,
+    /// Whether a parameter has `advertise_if`. It spares a long list a visit to each tool's settings.
+    has_conditional_parameters: OnceLock<bool>,
     template: OnceLock<Option<UriTemplate>>,
 }
 
@@ -168,6 +170,7 @@ impl Entry {
             definition,
             tool: None,
             definition_with_object_schemas: OnceLock::new(),
+            has_conditional_parameters: OnceLock::new(),
             template: OnceLock::new(),
             subject,
         }
@@ -267,14 +270,20 @@ impl Entry {
         } else {
             &self.definition
         };
+        if !self.has_conditional_parameters.get_or_init(|| self.conditional_parameters().next().is_some()) {
+            return Cow::Borrowed(whole);
+        }
         without_parameters(whole, self.parameters_hidden_from(caller))
     }
 
     /// The definition with only the parameters that every caller is shown.
     pub fn definition_for_everyone(&self) -> Json {
+        without_parameters(&self.definition, self.conditional_parameters()).into_owned()
+    }
+
+    fn conditional_parameters(&self) -> impl Iterator<Item = &str> {
         let params = self.tool.iter().flat_map(|tool| &tool.settings.params);
-        let conditional = params.filter(|(_, param)| param.advertise_if.is_some());
-        without_parameters(&self.definition, conditional.map(|(name, _)| name.as_str())).into_owned()
+        params.filter(|(_, param)| param.advertise_if.is_some()).map(|(name, _)| name.as_str())
     }
 
     /// Whether this resource template, as its upstream wrote it, can expand to `uri`.
