@@ -4,11 +4,16 @@
 
 # SQLite, the allocator and the TLS library are built from C, so this image must have a C compiler.
 FROM rust:1.95-bookworm AS build
+# hadolint ignore=DL3008
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends python3 \
+    && rm -rf /var/lib/apt/lists/* \
+    && rustup component add llvm-tools
 WORKDIR /src
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/src/target \
-    cargo build --profile dist --locked && cp target/dist/trunkline /trunkline
+    deploy/build && cp target/guided/trunkline /trunkline
 
 FROM node:24-bookworm-slim AS node
 

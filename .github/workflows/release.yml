@@ -13,7 +13,7 @@ jobs:
     runs-on: ubuntu-24.04
     # The image that deploy/Dockerfile builds in. A binary built on the runner itself would need a newer glibc.
     container: rust:1.95-bookworm
-    timeout-minutes: 90
+    timeout-minutes: 120
     steps:
       - uses: actions/checkout@v5
         with:

@@ -53,8 +53,17 @@ fn the_dockerfile_lints_and_its_command_and_health_check_work() {
 fn the_build_context_holds_all_that_the_build_reads() {
     let context = Setup::empty();
     for kept in source(".dockerignore").lines().filter_map(|line| line.strip_prefix('!')) {
-        finish(Command::new("cp").arg("-R").arg(repo().join(kept)).arg(context.path(""))).ok();
+        finish(Command::new("cp").args(["-R", "--parents", kept]).arg(context.path("")).current_dir(repo()))
+            .ok();
     }
+    let mut training =
+        context.command_of(Path::new("python3"), &["tests/bench/training.py", "--calls", "20"]);
+    finish(training.arg(binary())).ok();
+    assert_has(
+        finish(&mut context.command_of(&context.path("deploy/build"), &["--help"])).exits(2),
+        "guided/trunkline",
+    );
+
     let mut metadata = Command::new(env!("CARGO"));
     finish(metadata.args(["metadata", "--no-deps", "--offline", "--locked"]).current_dir(context.path("")))
         .ok();
