@@ -1,7 +1,8 @@
 """An MCP server of 2026-07-28 that replays prepared results, and keeps a ledger of the writes that it runs.
 
 Arguments: the folder that holds the results and the ledger, and a port, or 0 for any.
-While the file `fault-PORT` in that folder says `garbage` or `reset`, each request runs and its reply is lost.
+While the file `fault-PORT` in that folder says `garbage` or `reset`, each request runs and its
+reply is lost, which the file `spoiled` then shows.
 """
 
 import json
@@ -46,7 +47,9 @@ def call(tool: str, query: str, credential: str) -> bytes:
 
 def current_fault() -> str | None:
     with suppress(FileNotFoundError):
-        return (FOLDER / f"fault-{PORT}").read_text()
+        fault = (FOLDER / f"fault-{PORT}").read_text()
+        (FOLDER / "spoiled").touch()
+        return fault
     return None
 
 

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import signal
 import socket
 import subprocess
 import sys
@@ -61,6 +62,19 @@ class Server:
             return self.cpu_seconds() - before < (0.015 if beside_load else 0.002)
 
         wait_until("the proxy to be idle", is_idle)
+
+    def stop(self, how: signal.Signals) -> None:
+        """Waits for it to exit. Unless it is killed, it must exit cleanly."""
+
+        def exit_status() -> int | None:
+            # `running` reaps it.
+            exited = os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+            return None if exited is None else exited.si_status
+
+        os.kill(self.pid, how)
+        wait_until("a server to exit", lambda: exit_status() is not None)
+        if how != signal.SIGKILL and exit_status() != 0:
+            raise BenchError(f"after {how.name}, a server exited with {exit_status()}")
 
     def get(self, port: int, path: str) -> str:
         with closing(HTTPConnection("127.0.0.1", port, timeout=PATIENCE_SECONDS)) as connection:

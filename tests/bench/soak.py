@@ -49,11 +49,7 @@ class Restartable:
         self.server = self._running.enter_context(start())
 
     def restart(self, stop: signal.Signals, outage_seconds: float = OUTAGE_SECONDS) -> None:
-        """Unless it is killed, it must exit cleanly."""
-        os.kill(self.server.pid, stop)
-        servers.wait_until("a server to exit", lambda: self._exit_status() is not None)
-        if stop != signal.SIGKILL and self._exit_status() != 0:
-            raise BenchError(f"after {stop.name}, a server exited with {self._exit_status()}")
+        self.server.stop(stop)
         self._running.close()
         time.sleep(outage_seconds)
         self.server = self._running.enter_context(self._start())
@@ -64,11 +60,6 @@ class Restartable:
             time.sleep(2 * OUTAGE_SECONDS)
         finally:
             os.kill(self.server.pid, signal.SIGCONT)
-
-    def _exit_status(self) -> int | None:
-        # `servers.running` reaps it.
-        exited = os.waitid(os.P_PID, self.server.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-        return None if exited is None else exited.si_status
 
 
 @dataclass(frozen=True)
@@ -102,12 +93,24 @@ class Cluster:
     def _lose_replies(self, upstream: Restartable, fault: str) -> None:
         file = self.folder / f"fault-{upstream.server.port}"
         file.write_text(fault)
+        spoiled = self.folder / "spoiled"
+        spoiled.unlink(missing_ok=True)
+        servers.wait_until("a reply to be lost", spoiled.exists)
         time.sleep(OUTAGE_SECONDS)
         file.unlink()
 
     def _stall_clients(self) -> None:
-        with soak_load.stalled_clients(self.replicas[0].server.port, self.tokens[0], self.folder):
+        gateway = self.replicas[0].server
+
+        def held() -> tuple[float, float]:
+            """The open streams, and how many of the unread results are buffered."""
+            buffered = gateway.metric("trunkline_buffered_bytes")
+            return gateway.metric("trunkline_streams"), buffered // soak_load.UNREAD_RESULT_BYTES
+
+        with soak_load.stalled_clients(gateway.port, self.tokens[0], self.folder):
+            servers.wait_until("the clients to stall", lambda: min(held()) > 0)
             time.sleep(OUTAGE_SECONDS)
+        servers.wait_until("what the clients held to be freed", lambda: held() == (0, 0))
 
     def _reload(self) -> None:
         for replica in self.replicas:

@@ -6,6 +6,7 @@ the benchmark, which can then show whether the gain holds for other traffic.
 
 import argparse
 import json
+import signal
 import socket
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -100,6 +101,8 @@ def train(gateway: Path, calls: int) -> None:
                 agents = [pool.submit(act_as_agent, running.port, each, calls) for each in range(AGENTS)]
                 for agent in agents:
                     agent.result()
+                # The counts are written only at a clean exit.
+                running.stop(signal.SIGTERM)
 
 
 if __name__ == "__main__":

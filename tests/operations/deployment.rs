@@ -60,7 +60,7 @@ fn the_build_context_holds_all_that_the_build_reads() {
         context.command_of(Path::new("python3"), &["tests/bench/training.py", "--calls", "20"]);
     finish(training.arg(binary())).ok();
     assert_has(
-        finish(&mut context.command_of(&context.path("deploy/build"), &["--help"])).exits(2),
+        finish(&mut context.command_of(&context.path("deploy/build"), &["--help"])).ok(),
         "guided/trunkline",
     );
 
