@@ -15,8 +15,8 @@ from plan import BenchError
 
 # Small, since one user's calls to one tool share a row if they come together, as a month's would not.
 BATCH_SIZE = 10
-# The gateway's queue has room for two of these.
-BURST_SIZE = 3000
+# Two bursts fit in the gateway's queue, and one fills it enough to wake the writer before its time.
+BURST_SIZE = 7000
 
 BUSIEST_USER = 0
 BUSIEST_TOOL = company.TOOLS[0]
