@@ -11,9 +11,10 @@ import struct
 import sys
 import time
 from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
+
+from http_server import KeepAliveHandler, serve
 
 Json = dict[str, Any]
 
@@ -53,14 +54,7 @@ def current_fault() -> str | None:
     return None
 
 
-class Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def handle(self) -> None:
-        with suppress(ConnectionError):
-            super().handle()
-
+class Handler(KeepAliveHandler):
     def do_POST(self) -> None:
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
         if "id" not in request:
@@ -87,10 +81,4 @@ class Handler(BaseHTTPRequestHandler):
         return b'"error":{"code":-32601,"message":"Method not found"}'
 
 
-class Server(ThreadingHTTPServer):
-    request_queue_size = 256
-
-
-server = Server(("127.0.0.1", PORT), Handler)
-print(server.server_port, flush=True)
-server.serve_forever()
+serve(Handler, PORT)

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
 from http.client import HTTPConnection
 from pathlib import Path
@@ -211,15 +211,21 @@ def nginx(upstream: Server, tls: bool = False) -> Iterator[Server]:
         yield server
 
 
+def trunkline(
+    plan: Plan, settings: Json, workers: int | None = 1, port: int = 0
+) -> AbstractContextManager[Server]:
+    return trunkline_from(plan.gateway, settings, workers, port)
+
+
 @contextmanager
-def trunkline(plan: Plan, settings: Json, workers: int | None = 1, port: int = 0) -> Iterator[Server]:
+def trunkline_from(binary: Path, settings: Json, workers: int | None, port: int = 0) -> Iterator[Server]:
     def logged_ports(output: str) -> list[int] | None:
         entries = (json.loads(line) for line in output.split("\n")[:-1] if '"listening"' in line)
         ports = {entry["listener"]: int(entry["url"].rpartition(":")[2]) for entry in entries}
         return [ports["mcp"], ports["admin"]] if len(ports) == 2 else None
 
     config = {"state_dir": "state", "auth": {"jwt": [ISSUER]}, **settings}
-    command = [str(plan.gateway), "serve", "-c", "trunkline.json"]
+    command = [str(binary), "serve", "-c", "trunkline.json"]
     command += ["--listen", f"127.0.0.1:{port}", "--admin-listen", "127.0.0.1:0"]
     command += ["--workers", str(workers)] if workers else []
     with running(command, logged_ports, {"trunkline.json": json.dumps(config, indent=1).encode()}) as server:

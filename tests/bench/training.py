@@ -17,7 +17,7 @@ from random import Random
 import samples
 import servers
 from client import REVISIONS, Client, Json, compact
-from plan import BenchError, Plan
+from plan import BenchError
 from servers import Server
 
 AGENTS = 12
@@ -91,12 +91,13 @@ def act_as_agent(port: int, number: int, calls: int) -> None:
 
 
 def train(gateway: Path, calls: int) -> None:
-    unused = {"rounds": 0, "seconds": 0, "fault_seconds": 0, "soak_seconds": 0, "log_calls": 0}
-    plan = Plan(gateway, upstream=Path(), mcp_proxy=None, smoke=False, **unused)
     with servers.running(SERVER_COMMAND, servers.printed_ports, {}) as server:
         plain = {"upstreams": upstreams(server), "endpoints": {"searching": {"discovery": "search"}}}
         for settings in (plain, plain | GOVERNED):
-            with servers.trunkline(plan, settings, workers=2) as running, ThreadPoolExecutor(AGENTS) as pool:
+            with (
+                servers.trunkline_from(gateway, settings, workers=2) as running,
+                ThreadPoolExecutor(AGENTS) as pool,
+            ):
                 servers.wait_for_tools(running, 60 * len(UPSTREAMS))
                 agents = [pool.submit(act_as_agent, running.port, each, calls) for each in range(AGENTS)]
                 for agent in agents:

@@ -2,13 +2,12 @@
 
 import json
 import sys
-from contextlib import suppress
 from functools import cache
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import samples
 from client import REVISIONS, Era, Json, compact
 from guard_texts import api_records
+from http_server import KeepAliveHandler, serve
 
 TOOLS = [
     *samples.tools(60),
@@ -52,15 +51,8 @@ def reply_to(request: Json, era: Era) -> bytes:
     return compact(envelope | {"result": result | ({"resultType": "complete"} if era == "modern" else {})})
 
 
-class Handler(BaseHTTPRequestHandler):
+class Handler(KeepAliveHandler):
     """`/modern` and `/legacy` answer in JSON, `/events` as a stream, and `/api` is the REST API."""
-
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def handle(self) -> None:
-        with suppress(ConnectionError):
-            super().handle()
 
     def do_GET(self) -> None:
         if self.path.startswith("/api"):
@@ -88,15 +80,9 @@ class Handler(BaseHTTPRequestHandler):
         self.wfile.write(f"{head}{session}\r\n".encode() + body)
 
 
-class Server(ThreadingHTTPServer):
-    request_queue_size = 256
-
-
 if sys.argv[1:] == ["--stdio"]:
     for message in map(json.loads, sys.stdin):
         if "id" in message:
             print(reply_to(message, "legacy").decode(), flush=True)
 else:
-    server = Server(("127.0.0.1", 0), Handler)
-    print(server.server_port, flush=True)
-    server.serve_forever()
+    serve(Handler)
