@@ -5,8 +5,7 @@ use std::ops::Deref;
 use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::Value;
 
-use super::variables::SEEN;
-use super::variables::{VARIABLE_NAMES, Variables};
+use super::variables::{SEEN, VARIABLE_NAMES, Variables};
 use crate::util::marks;
 
 /// An expression or a template.

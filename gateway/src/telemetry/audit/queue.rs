@@ -113,8 +113,6 @@ impl LineQueue {
                 // Workers wake a writer whose queue is filling, which must not hurry the next try at a broken sink.
                 if is_written {
                     let _ = woken.recv_timeout(interval);
-                    // The flush that follows serves every wake-up so far.
-                    let _ = woken.try_recv();
                 } else {
                     std::thread::sleep(interval);
                 }
