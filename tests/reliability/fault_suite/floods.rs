@@ -157,6 +157,9 @@ fn large_result_server(revision: &'static str, size: usize) -> Mcp {
     server
 }
 
+/// Results of 8 MiB that fill a quarter of the budget. Each refusal makes room, so a flood must not end with all refused.
+const MIN_SERVED: usize = MAX_BUFFERED / 4 / (8 * MIB);
+
 fn flood_with_unread_results(gateway: &Gateway, doors: &[Door], arguments: &str, count: usize, name: &str) {
     let promise = Promise::of(gateway.pid, 2 * count * sizes().last().unwrap(), 0);
     for times in sizes() {
@@ -165,7 +168,8 @@ fn flood_with_unread_results(gateway: &Gateway, doors: &[Door], arguments: &str,
             wait_until_still(gateway.pid);
             let replies: Vec<_> = sockets.into_iter().map(|socket| socket.skim().text).collect();
             replies.iter().for_each(|reply| assert_served_or_refused_by_name(reply));
-            assert!(replies.iter().any(|reply| reply.contains(FILLER)), "nothing was served at {door:?}");
+            let served = replies.iter().filter(|reply| reply.contains(FILLER)).count();
+            assert!(served >= MIN_SERVED, "only {served} were served at {door:?}");
             wait_until_all_is_given_back(gateway);
         }
         promise.check(&format!("{count} unread results of 8 MiB from {name}"), times);

@@ -117,8 +117,10 @@ impl HttpResponse {
     pub async fn read_into(&mut self, mut body: Collector) -> Result<Bytes, ReadError> {
         body.expect(self.body.size_hint().exact())?;
         let read = self.read_chunks_into(&mut body).await;
-        // Freeing a large body that has broken off takes time too.
-        if body.bytes().len() > offload::LARGE_REPLY_SIZE {
+        // Freeing a large body that has broken off takes time too. One that was refused is freed at once, though: while it
+        // waited for a thread, it would keep the budget full, and every other body that is arriving would be refused too.
+        let was_refused = matches!(read, Err(ReadError::Overflow(_)));
+        if body.bytes().len() > offload::LARGE_REPLY_SIZE && !was_refused {
             offload::leave_worker().await;
         }
         read.map(|()| body.finish())
