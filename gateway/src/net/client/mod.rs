@@ -52,8 +52,7 @@ use resolver::HostResolver;
 const TCP_KEEPALIVE: Duration = Duration::from_secs(30);
 /// This is under a server's usual keep-alive of 5 s, so that no server closes a connection as a request is sent on it.
 const DEFAULT_KEEP_ALIVE: Duration = Duration::from_secs(4);
-/// How long a request that HTTP/2 connections keep turning away unprocessed is sent again, with what delays.
-const RESEND_TIMEOUT: Duration = Duration::from_secs(60);
+/// The delays before a request that HTTP/2 connections keep turning away unprocessed is sent again.
 const FIRST_RESEND_DELAY: Duration = Duration::from_millis(2);
 const MAX_RESEND_DELAY: Duration = Duration::from_secs(2);
 /// How many connections one worker's reqwest client opens at once. Every request of a burst starts one, even where a
@@ -273,7 +272,7 @@ impl HttpClient {
         let client =
             self.reqwest_client().map_err(|cause| SendError::unsent(&std::io::Error::other(cause)))?;
         self.resolver.check_literal(url.host_str()).map_err(|error| SendError::unsent(&error))?;
-        let give_up_at = tokio::time::Instant::now() + RESEND_TIMEOUT;
+        let first_sent_at = tokio::time::Instant::now();
         let mut backoff = Backoff::new(FIRST_RESEND_DELAY, MAX_RESEND_DELAY);
         let mut is_resend = false;
         loop {
@@ -297,7 +296,7 @@ impl HttpClient {
                 && error.is_timeout()
                 && self.connections_made.load(Relaxed) != connections_before;
             let is_unprocessed = was_crowded_out || was_not_processed(&error, method.is_safe() || length > 0);
-            if !is_unprocessed || tokio::time::Instant::now() >= give_up_at {
+            if !is_unprocessed || self.resends.has_stalled_since(first_sent_at) {
                 let may_have_run = !(is_unprocessed || error.is_connect() || error.is_builder());
                 return Err(SendError::new(
                     may_have_run,

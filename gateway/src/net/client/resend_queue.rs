@@ -1,4 +1,4 @@
-//! Paces the requests that an HTTP/2 server has turned away unprocessed.
+//! Paces the requests that an HTTP/2 server has turned away unprocessed, and decides when to give one up.
 //!
 //! A server that limits the requests on one connection turns away all that are in flight past the limit. If a large burst
 //! were sent again all at once, nearly all of it would be turned away by each new connection in turn.
@@ -6,26 +6,64 @@
 use std::pin::pin;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
+use tokio::time::Instant;
 
 const MAX_AT_ONCE: usize = 8;
 /// A request that has not been turned away by then has most likely been taken, so the next one may go.
 const MAX_TURN_TIME: Duration = Duration::from_millis(50);
+/// A server that answers no resent request for this long is taking none, and is not merely working through a backlog.
+const MAX_TIME_WITHOUT_ANSWER: Duration = Duration::from_secs(60);
 
-pub struct ResendQueue(Semaphore);
+pub struct ResendQueue {
+    turns: Semaphore,
+    last_answer_at: Mutex<Instant>,
+}
 
 impl ResendQueue {
     pub fn new() -> ResendQueue {
-        ResendQueue(Semaphore::new(MAX_AT_ONCE))
+        ResendQueue { turns: Semaphore::new(MAX_AT_ONCE), last_answer_at: Mutex::new(Instant::now()) }
     }
 
-    pub async fn send<T>(&self, sending: impl Future<Output = T>) -> T {
+    pub async fn send<T, E>(&self, sending: impl Future<Output = Result<T, E>>) -> Result<T, E> {
         let mut sending = pin!(sending);
-        let turn = self.0.acquire().await;
-        if let Ok(sent) = tokio::time::timeout(MAX_TURN_TIME, &mut sending).await {
-            return sent;
-        }
+        let turn = self.turns.acquire().await;
+        let sent_within_turn = tokio::time::timeout(MAX_TURN_TIME, &mut sending).await;
         drop(turn);
-        sending.await
+        let sent = match sent_within_turn {
+            Ok(sent) => sent,
+            Err(_) => sending.await,
+        };
+        sent.inspect(|_| *self.last_answer_at.lock() = Instant::now())
+    }
+
+    /// Whether a request should be given up. While the server answers others, only the request's own timeout ends it.
+    pub fn has_stalled_since(&self, first_sent_at: Instant) -> bool {
+        let last_progress_at = first_sent_at.max(*self.last_answer_at.lock());
+        last_progress_at.elapsed() >= MAX_TIME_WITHOUT_ANSWER
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_request_is_given_up_only_once_the_server_has_stopped_answering_the_others() {
+        let (queue, first_sent_at) = (ResendQueue::new(), Instant::now());
+        let after_half_the_limit = async |outcome: Result<(), ()>| {
+            tokio::time::sleep(MAX_TIME_WITHOUT_ANSWER / 2).await;
+            outcome
+        };
+        for _ in 0..5 {
+            queue.send(after_half_the_limit(Ok(()))).await.unwrap();
+            assert!(!queue.has_stalled_since(first_sent_at));
+        }
+        queue.send(after_half_the_limit(Err(()))).await.unwrap_err();
+        assert!(!queue.has_stalled_since(first_sent_at));
+        queue.send(after_half_the_limit(Err(()))).await.unwrap_err();
+        assert!(queue.has_stalled_since(first_sent_at));
+        assert!(!queue.has_stalled_since(Instant::now()), "a new request gets the whole time");
     }
 }
