@@ -255,7 +255,9 @@ impl Entry {
     pub fn parameters_hidden_from<'a>(&'a self, caller: &'a Caller) -> impl Iterator<Item = &'a str> {
         let scope =
             Scope { caller: Some(&caller.claims), tool: Some(&self.subject.variable), ..Scope::default() };
-        let params = self.tool.iter().flat_map(|tool| &tool.settings.params);
+        let has_any =
+            *self.has_conditional_parameters.get_or_init(|| self.conditional_parameters().next().is_some());
+        let params = self.tool.iter().filter(move |_| has_any).flat_map(|tool| &tool.settings.params);
         let hidden = params.filter(move |(_, param)| {
             param.advertise_if.as_ref().is_some_and(|condition| condition.test(&scope) != Ok(true))
         });
@@ -270,9 +272,6 @@ impl Entry {
         } else {
             &self.definition
         };
-        if !self.has_conditional_parameters.get_or_init(|| self.conditional_parameters().next().is_some()) {
-            return Cow::Borrowed(whole);
-        }
         without_parameters(whole, self.parameters_hidden_from(caller))
     }
 
