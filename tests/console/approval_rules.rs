@@ -164,11 +164,7 @@ fn an_open_console_decides_nothing_without_the_link() {
     assert_eq!(browser.prepare("POST", &address).form(&fields).fetch().status, 403);
     assert_eq!(call().status, 409);
 
-    let link = wait_for("a link", || {
-        Some(gateway.setup.run(&["console"]).ok().trim().to_owned())
-            .filter(|link| link.starts_with(&gateway.url))
-    });
-    browser.open(&link);
+    browser.open(&gateway.console_link());
     decide(&browser, &address, "Approve", "");
     assert_eq!(call().status, 200);
 }

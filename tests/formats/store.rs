@@ -138,10 +138,9 @@ fn restore_sample(folder: &str, database: Database, origin: &str) -> Company {
 }
 
 /// The console finds each of `lines` by its id.
-fn assert_have_pages(company: &Company, gateway: &Gateway, lines: &Value) {
+fn assert_have_pages(gateway: &Gateway, lines: &Value) {
     let browser = UserAgent::new(&Front::direct(&gateway.url), "");
-    let link = || Some(company.run(&["console"]).ok().trim().to_owned());
-    browser.open(&wait_for("a link", || link().filter(|link| link.starts_with(&gateway.url))));
+    browser.open(&gateway.console_link());
     for line in lines.as_array().unwrap() {
         let page = browser.open(&format!("/console/calls/{}", text(&line["id"])));
         assert_eq!(page.status, 200, "{line}");
@@ -158,7 +157,7 @@ fn calls_and_approvals_of_format_2_open(database: Database) {
     assert_eq!((&teams[0]["team"], &teams[0]["calls"]), (&json!("eng"), &json!(2)));
 
     let gateway = company.setup.serve();
-    assert_have_pages(&company, &gateway, &lines);
+    assert_have_pages(&gateway, &lines);
     let refund = |amount| {
         post(format!("{}/v1/tools/a__refund", gateway.url), json!({"amount": amount}))
             .bearer_auth("the-key-of-the-sample")
@@ -173,5 +172,5 @@ fn a_compressed_block_of_format_3_opens(database: Database) {
     let lines = parse(company.run(&["calls", "--json"]).ok());
     let amounts: Vec<_> = lines.as_array().unwrap().iter().map(|line| &line["arguments"]["amount"]).collect();
     assert_eq!(amounts, [3, 2, 1]);
-    assert_have_pages(&company, &company.setup.serve(), &lines);
+    assert_have_pages(&company.setup.serve(), &lines);
 }

@@ -203,6 +203,15 @@ impl Gateway {
         });
     }
 
+    /// A link from `trunkline console`, once the command knows this gateway's address.
+    #[track_caller]
+    pub fn console_link(&self) -> String {
+        wait_for("a link to the console", || {
+            Some(self.setup.run(&["console"]).ok().trim().to_owned())
+                .filter(|link| link.starts_with(&self.url))
+        })
+    }
+
     pub fn log(&self) -> Vec<Value> {
         self.stderr().lines().map(parse).collect()
     }
