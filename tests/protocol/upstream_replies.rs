@@ -60,12 +60,24 @@ fn a_response_is_delivered_though_the_server_leaves_its_stream_open() {
 
 #[test]
 fn a_stream_that_the_server_closes_mid_call_is_resumed_and_the_call_is_not_sent_again() {
+    assert_resumed_after("");
+}
+
+#[test]
+fn an_event_that_the_streams_end_cuts_short_is_asked_for_again() {
+    assert_resumed_after("id: event-8\ndata: {\"jsonrpc\":");
+    assert_resumed_after("id: event-8\n");
+}
+
+/// The stream ends after a whole event and `rest`, and the answer comes only to a client that resumes from that event.
+#[track_caller]
+fn assert_resumed_after(rest: &'static str) {
     let server = Mcp::new(LEGACY);
     let unsent = Arc::new(Mutex::new(String::new()));
     let kept = unsent.clone();
     server.tool("slow", move |call| {
         *kept.lock() = call.response(json!({"content": [{"type": "text", "text": "resumed"}]}));
-        call.out.begin("text/event-stream").chunk("id: event-7\nretry: 20\ndata:\n\n");
+        call.out.begin("text/event-stream").chunk(format!("id: event-7\nretry: 20\ndata:\n\n{rest}"));
     });
     server.intercept(move |request, out| {
         let resumes = request.method == "GET" && request.header("last-event-id") == "event-7";

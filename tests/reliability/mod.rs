@@ -11,6 +11,7 @@ mod catalogs;
 mod connections;
 mod fallback;
 mod fault_suite;
+mod full_memory;
 mod health;
 pub mod kit;
 mod limits;

@@ -407,6 +407,11 @@ impl Failure {
         matches!(self.status, Some(401 | 403 | 429))
     }
 
+    /// `limits.max_buffered` had no room just then, which says nothing about the server.
+    pub fn is_for_lack_of_memory(&self) -> bool {
+        self.limit == Some("max_buffered")
+    }
+
     /// Whether the same request might well succeed later.
     pub fn is_transient(&self) -> bool {
         matches!(self.code, Code::Unavailable | Code::Timeout | Code::OutcomeUnknown | Code::RateLimited)

@@ -59,7 +59,7 @@ impl Prober<'_> {
             Ok(()) => self.health.credential.record_probe(false),
             Err(failure) if failure.fault == Fault::Credential => self.health.record_refused_probe(&failure),
             // The gateway's own trouble says nothing about the target.
-            Err(failure) if failure.fault == Fault::Gateway => {
+            Err(failure) if failure.fault == Fault::Gateway || failure.is_for_lack_of_memory() => {
                 self.health.set_last_error(&failure);
                 (self.mark_settled)();
                 return self.interval().min(PROBE_INTERVAL_WHILE_DOWN);

@@ -101,6 +101,11 @@ impl Decoder {
         self.end_line().or_else(|| self.end_line())
     }
 
+    /// Frees the data of the event that a broken stream left unfinished.
+    pub fn discard_unfinished(&mut self) {
+        self.data.finish();
+    }
+
     fn extend_line(&mut self, mut piece: Bytes) {
         if !self.is_in_data_line && self.line.len() < MAX_DATA_PREFIX_LEN {
             self.line

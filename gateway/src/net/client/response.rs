@@ -191,3 +191,25 @@ pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
         || Some(httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).unwrap_or_default());
     seconds.or_else(date).map(|wait| wait.min(MAX_RETRY_AFTER))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::memory::Overflow;
+    use crate::net::offload::Offloadable;
+
+    #[tokio::test]
+    async fn a_large_body_leaves_the_worker_unless_it_is_refused() {
+        let read_up_to = |limit: usize| {
+            Offloadable::new(Box::pin(async move {
+                let chunk = || std::io::Result::Ok(vec![b' '; offload::LARGE_REPLY_SIZE]);
+                let body = reqwest::Body::wrap_stream(stream::repeat_with(chunk).take(4));
+                let read = HttpResponse::new(http::Response::new(Either::Right(body))).bytes(limit).await;
+                (read, offload::is_off_worker())
+            }))
+        };
+        assert!(matches!(read_up_to(4 * offload::LARGE_REPLY_SIZE).await, (Ok(_), true)));
+        let refused = read_up_to(3 * offload::LARGE_REPLY_SIZE).await;
+        assert!(matches!(refused, (Err(ReadError::Overflow(Overflow::TooLarge)), false)));
+    }
+}

@@ -200,6 +200,10 @@ async fn reconnect(weak_handle: Weak<ConnectionHandle>) -> Result<(), Failure> {
 
 /// Restates a handshake's failure for a call that waited for it, and so has certainly not been sent.
 fn as_not_sent(mut failure: Failure) -> Failure {
+    if failure.is_for_lack_of_memory() {
+        let cause = "limits.max_buffered leaves no room for its answer to the handshake";
+        return Failure::overloaded("max_buffered").blaming(Blame::Refusal).because(cause);
+    }
     let was_turned_away = failure.was_turned_away();
     if failure.ran == Ran::Maybe && !was_turned_away {
         let mut unreachable = Failure::unreachable(failure.reason());

@@ -86,7 +86,8 @@ impl EventReader {
             if let Some(skipped) = self.decoder.skipped().filter(|skipped| skipped.len > self.max_skipped) {
                 return Err(Failure::overflow(skipped.overflow));
             }
-            match self.response.chunk().await? {
+            // The reader may be kept for a minute before its stream is resumed, and must hold no memory meanwhile.
+            match self.response.chunk().await.inspect_err(|_| self.decoder.discard_unfinished())? {
                 Some(chunk) if !self.has_started && chunk.trim_ascii_start().starts_with(b"{") => {
                     return self.read_as_json(chunk).await.map(Some);
                 }
@@ -94,13 +95,22 @@ impl EventReader {
                     self.has_started |= !chunk.trim_ascii().is_empty();
                     self.unread = chunk;
                 }
-                // An event that was cut short may come again, whole, when the stream is resumed.
-                None => {
-                    let is_whole = |event: &SseEvent| matches!(&event.data, Line::Whole(data) if Json::parse(data.clone()).is_ok());
-                    return Ok(self.decoder.finish().filter(is_whole));
-                }
+                None => return Ok(self.take_unterminated_event()),
             }
         }
+    }
+
+    /// The event that the stream ended in, if all its data came. The id of one that was cut short is forgotten, so that
+    /// a resumed stream brings that event again.
+    fn take_unterminated_event(&mut self) -> Option<SseEvent> {
+        let id_before = self.decoder.last_id.clone();
+        let is_whole =
+            |event: &SseEvent| matches!(&event.data, Line::Whole(data) if Json::parse(data.clone()).is_ok());
+        let event = self.decoder.finish().filter(is_whole);
+        if event.is_none() {
+            self.decoder.last_id = id_before;
+        }
+        event
     }
 
     /// Some servers give plain JSON the content type of a stream. The whole body is then one event.

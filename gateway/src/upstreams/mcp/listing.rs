@@ -149,6 +149,7 @@ pub async fn list(
                 return Err(Failure::new(Code::RpcError, cause));
             }
             Err(failure) if kind != ListKind::Tools && failure.limit.is_some() => {
+                has_failed = failure.is_for_lack_of_memory();
                 break Some(failure.advice.clone());
             }
             Err(failure) if kind != ListKind::Tools && is_refusal(&failure) => {

@@ -133,7 +133,7 @@ async fn poll_until_done(
             match timeout(POLL_TIMEOUT, client.send(request, &rest_call.base, call, &poll_state)).await {
                 Ok(Ok(reply)) => reply,
                 // Every later poll would fail the same way, unless this one only found the gateway's memory full.
-                Ok(Err(failure)) if failure.blame == Blame::Call && failure.limit != Some("max_buffered") => {
+                Ok(Err(failure)) if failure.blame == Blame::Call && !failure.is_for_lack_of_memory() => {
                     return Err(failure);
                 }
                 Ok(Err(failure)) if failure.code == Code::ConnectionRequired => {
