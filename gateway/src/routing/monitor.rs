@@ -16,6 +16,7 @@ use super::prober::Prober;
 use crate::call::{Blame, Code, Failure, Fault};
 use crate::catalog::Listing;
 use crate::config::HttpUrl;
+use crate::net::client::HttpClient;
 use crate::net::offload::Offloadable;
 use crate::upstreams::{CatalogEvent, Outbound, Signals, Upstream};
 use crate::util::backoff::Backoff;
@@ -31,6 +32,7 @@ const MIN_REFRESH_INTERVAL: Duration = Duration::from_secs(1);
 pub struct Monitor {
     pub upstream: Arc<Upstream>,
     pub outbound: Arc<Outbound>,
+    pub client: Arc<HttpClient>,
     /// The URL whose host's addresses to watch. `None` also for a target that is just one of them.
     pub url: Option<HttpUrl>,
     pub label: String,
@@ -154,7 +156,7 @@ impl Monitor {
         loop {
             if let Ok(resolved) = tokio::net::lookup_host(host_and_port).await.map(BTreeSet::from_iter) {
                 if !known.is_empty() && resolved != known {
-                    self.outbound.client.forget_connections();
+                    self.client.forget_connections();
                 }
                 known = resolved;
             }

@@ -15,6 +15,7 @@ use crate::call::{Failure, Ran};
 use crate::catalog::Listing;
 use crate::config::{HttpUrl, UpstreamConfig, UpstreamKind};
 use crate::connections::ConnectionHub;
+use crate::net::client::HttpClient;
 use crate::telemetry::secrets;
 use crate::upstreams::rest::Description;
 use crate::upstreams::{CatalogEvent, Outbound, Signals, Upstream};
@@ -50,6 +51,7 @@ pub struct Target {
     pub settled: Arc<AtomicBool>,
     pub(super) concurrency: Arc<ConcurrencyLimit>,
     outbound: Arc<Outbound>,
+    client: Arc<HttpClient>,
     signals: Arc<Signals>,
     /// Set by `cut_off`, at the end of a drain.
     is_cut_off: AtomicBool,
@@ -71,13 +73,14 @@ impl Target {
             catalog_events: deps.catalog_events.clone(),
         });
         let url = address.url.as_ref();
-        let (client, label) = match url.and_then(|url| url.0.domain()).zip(address.ip) {
-            Some((host, ip)) => {
-                (Arc::new(outbound.client.pinned_to(host, ip)), format!("{}@{ip}", label(config, url)))
-            }
-            None => (outbound.client.clone(), label(config, url)),
+        let pinned = url.and_then(|url| url.0.domain()).zip(address.ip);
+        let client = Arc::new(outbound.client.for_target(pinned));
+        let label = match pinned {
+            Some((_, ip)) => format!("{}@{ip}", label(config, url)),
+            None => label(config, url),
         };
-        let upstream = Upstream::new(outbound.clone(), client, url, api, signals.clone(), deps.one_client);
+        let upstream =
+            Upstream::new(outbound.clone(), client.clone(), url, api, signals.clone(), deps.one_client);
         let health = Health::new(outbound.config.clone(), label.clone());
         if !upstream.has_probe() {
             health.mark_up();
@@ -91,6 +94,7 @@ impl Target {
             settled: Arc::default(),
             concurrency: Arc::new(ConcurrencyLimit::new(config.max_concurrency())),
             outbound,
+            client,
             signals,
             is_cut_off: false.into(),
             monitor_started: Once::new(),
@@ -112,6 +116,7 @@ impl Target {
             let monitor = Monitor {
                 upstream: self.upstream.clone(),
                 outbound: self.outbound.clone(),
+                client: self.client.clone(),
                 url: self.address.url.clone().filter(|_| self.address.ip.is_none()),
                 label: self.label.clone(),
                 health: self.health.clone(),

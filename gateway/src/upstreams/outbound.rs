@@ -1,4 +1,4 @@
-//! What an upstream's targets share: its HTTP client, and the headers that go with each request.
+//! What an upstream's targets share: its HTTP settings, and the headers that go with each request.
 
 use std::sync::Arc;
 
@@ -23,7 +23,8 @@ use crate::wire::json::Json;
 /// How the gateway presents itself, and its callers, to one upstream.
 pub struct Outbound {
     pub config: Arc<UpstreamConfig>,
-    pub client: Arc<HttpClient>,
+    /// It fetches an OpenAPI file. Each target has a client of its own, made from this one.
+    pub client: HttpClient,
     /// The configured headers that read no variable.
     fixed_headers: HeaderMap,
     header_templates: Vec<(HeaderName, Template)>,
@@ -44,7 +45,7 @@ impl Outbound {
     ) -> Result<Outbound, ConfigError> {
         let client =
             HttpClient::for_upstream(&config, None).map_err(|error| config.error(format!("tls: {error}")))?;
-        let client = Arc::new(client.with_keep_alive(config.keep_alive.map(|span| span.0)));
+        let client = client.with_keep_alive(config.keep_alive.map(|span| span.0));
         let credentials = Credentials::new(&config, issuer)
             .map_err(|error| config.error(format!("credentials: {error}")))?;
         let connections = UserConnections::new(&config, hub)

@@ -109,11 +109,13 @@ impl HttpClient {
         }
     }
 
-    /// A client like this one, for which `host` has only this address. Requests and TLS still use the name.
-    pub fn pinned_to(&self, host: &str, address: IpAddr) -> HttpClient {
+    /// A client like this one for a single target, so that one target's progress never hides another's stall. With
+    /// `pinned`, that host has only that address. Requests and TLS still use the name.
+    pub fn for_target(&self, pinned: Option<(&str, IpAddr)>) -> HttpClient {
+        let pinned = pinned.map(|(host, address)| (host.into(), address));
         HttpClient {
             keep_alive: self.keep_alive,
-            resolver: HostResolver { pinned: Some((host.into(), address)), ..self.resolver },
+            resolver: HostResolver { pinned, ..self.resolver },
             via: self.via.clone(),
             ..HttpClient::with_tls(self.tls.clone())
         }
@@ -272,9 +274,8 @@ impl HttpClient {
         let client =
             self.reqwest_client().map_err(|cause| SendError::unsent(&std::io::Error::other(cause)))?;
         self.resolver.check_literal(url.host_str()).map_err(|error| SendError::unsent(&error))?;
-        let first_sent_at = tokio::time::Instant::now();
         let mut backoff = Backoff::new(FIRST_RESEND_DELAY, MAX_RESEND_DELAY);
-        let mut is_resend = false;
+        let mut first_refused_at = None;
         loop {
             let mut request = client.request(method.clone(), url.clone()).headers(headers.clone());
             let length = body.byte_len();
@@ -287,7 +288,8 @@ impl HttpClient {
             }
             let connections_before = self.connections_made.load(Relaxed);
             let sending = async { request.send().await };
-            let sent = if is_resend { self.resends.send(sending).await } else { sending.await };
+            let sent =
+                if first_refused_at.is_some() { self.resends.send(sending).await } else { sending.await };
             let error = match sent {
                 Ok(response) => return Ok(HttpResponse::from_reqwest(response, upload)),
                 Err(error) => error.without_url(),
@@ -296,14 +298,14 @@ impl HttpClient {
                 && error.is_timeout()
                 && self.connections_made.load(Relaxed) != connections_before;
             let is_unprocessed = was_crowded_out || was_not_processed(&error, method.is_safe() || length > 0);
-            if !is_unprocessed || self.resends.has_stalled_since(first_sent_at) {
+            let refused_since = *first_refused_at.get_or_insert_with(tokio::time::Instant::now);
+            if !is_unprocessed || self.resends.has_stalled_since(refused_since) {
                 let may_have_run = !(is_unprocessed || error.is_connect() || error.is_builder());
                 return Err(SendError::new(
                     may_have_run,
                     std::error::Error::source(&error).unwrap_or(&error),
                 ));
             }
-            is_resend = true;
             backoff.wait().await;
         }
     }
