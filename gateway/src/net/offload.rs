@@ -26,7 +26,7 @@ pub const LARGE_REQUEST_SIZE: usize = 32 << 10;
 /// A reply over this size leaves the worker. A reply is mostly only scanned, at a few nanoseconds for each byte.
 pub const LARGE_REPLY_SIZE: usize = 256 << 10;
 /// A body leaves the worker while it is still read, once it is over this size, since growing its buffer takes about a
-/// millisecond for each MiB. A reply of stated length stays until its end, since its buffer doesn't grow.
+/// millisecond for each MiB. A body of stated length stays until its end, since its buffer doesn't grow.
 pub const LARGE_BUFFER_SIZE: usize = 2 << 20;
 
 /// Bounds the heavy work that runs at once, and with it the CPU and the passing memory that it takes.
@@ -82,6 +82,15 @@ async fn leave_by(queue: QueueId) {
 /// Runs one piece of heavy work off the worker, for a task that should itself stay there.
 pub async fn run<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     run_in(QueueId::OWN, work).await
+}
+
+/// Runs an exchange that has a short timeout on the worker, even for a future that has left it. Off the worker, each
+/// poll waits for a thread, and that time would count against the peer.
+pub async fn on_worker<T: Send + 'static>(exchange: impl Future<Output = T> + Send + 'static) -> T {
+    if !is_off_worker() {
+        return exchange.await;
+    }
+    output_of(AbortOnDropHandle::new(tokio::spawn(Offloadable::new(Box::pin(exchange)))).await).await
 }
 
 async fn run_in<T: Send + 'static>(queue: QueueId, work: impl FnOnce() -> T + Send + 'static) -> T {
@@ -239,6 +248,15 @@ mod tests {
             current().id()
         }));
         assert_eq!(neighbour.await, worker);
+    }
+
+    #[tokio::test]
+    async fn an_exchange_runs_on_the_worker_while_its_caller_stays_off_it() {
+        let threads = Offloadable::new(Box::pin(async {
+            leave_worker().await;
+            [on_worker(async { current().id() }).await, current().id()]
+        }));
+        assert_eq!(threads.await.map(|thread| thread == current().id()), [true, false]);
     }
 
     #[tokio::test]

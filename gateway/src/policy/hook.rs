@@ -1,17 +1,20 @@
 //! A hook: an inspector that posts each call and result to the company's own HTTP service.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use http::HeaderMap;
 use http::header::{ACCEPT, CONTENT_TYPE};
+use url::Url;
 
 use super::inspector::{InspectedCall, Inspection, Inspector, is_selected};
 use crate::call::Subject;
 use crate::config::{HookConfig, Stage};
 use crate::memory;
 use crate::net::client::{HttpClient, JSON};
+use crate::net::offload;
 use crate::telemetry::metrics::METRICS;
 use crate::wire::json::{Json, Kind, Object};
 use crate::wire::revision::Method;
@@ -23,24 +26,47 @@ const MAX_MESSAGE_LEN: usize = 2000;
 
 pub struct Hook {
     settings: HookConfig,
-    client: HttpClient,
-    headers: HeaderMap,
+    service: Arc<HookService>,
     /// `limits.max_depth`, which the arguments that a hook sends back must keep to as well.
     max_depth: usize,
+}
+
+/// What an exchange with the hook needs. It is shared, since the exchange may run as a task of its own.
+struct HookService {
+    client: HttpClient,
+    url: Url,
+    headers: HeaderMap,
+    timeout: Duration,
+}
+
+impl HookService {
+    async fn post(self: Arc<Self>, body: Bytes) -> Result<Bytes, String> {
+        let (status, answer) = self
+            .client
+            .fetch(&self.url, &self.headers, Some(body), self.timeout, memory::max_result())
+            .await?;
+        if status.is_success() { Ok(answer) } else { Err(format!("it answered {status}")) }
+    }
 }
 
 impl Hook {
     pub fn new(settings: &HookConfig, max_depth: usize) -> Result<Hook, String> {
         let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, JSON), (ACCEPT, JSON)]);
         headers.extend(settings.headers.0.clone());
-        let client = HttpClient::new(settings.tls.as_ref())?;
-        Ok(Hook { settings: settings.clone(), client, headers, max_depth })
+        let service = Arc::new(HookService {
+            client: HttpClient::new(settings.tls.as_ref())?,
+            url: settings.url.0.clone(),
+            headers,
+            timeout: settings.timeout.map_or(DEFAULT_TIMEOUT, |timeout| timeout.0),
+        });
+        Ok(Hook { settings: settings.clone(), service, max_depth })
     }
 
     /// Asks the service about a call, or if there is a `result`, about that.
     async fn ask(&self, call: InspectedCall<'_>, result: Option<&Object>) -> Inspection<Json> {
         let stage = if result.is_some() { Stage::Result } else { Stage::Call };
-        let answer = self.post(request_body(call, result)).await.and_then(|body| {
+        let body = request_body(call, result).to_json().into_bytes();
+        let answer = offload::on_worker(self.service.clone().post(body)).await.and_then(|body| {
             self.read_answer(body, stage)
                 .ok_or_else(|| "its answer is not {\"allow\": true or false}, with objects to replace".into())
         });
@@ -68,15 +94,6 @@ impl Hook {
         };
         METRICS.hook_requests.with_label_values(&[label]).inc();
         inspection
-    }
-
-    async fn post(&self, body: Object) -> Result<Bytes, String> {
-        let timeout = self.settings.timeout.map_or(DEFAULT_TIMEOUT, |timeout| timeout.0);
-        let body = Some(body.to_json().into_bytes());
-        let url = &self.settings.url.0;
-        let (status, answer) =
-            self.client.fetch(url, &self.headers, body, timeout, memory::max_result()).await?;
-        if status.is_success() { Ok(answer) } else { Err(format!("it answered {status}")) }
     }
 
     fn read_answer(&self, body: Bytes, stage: Stage) -> Option<Inspection<Json>> {
