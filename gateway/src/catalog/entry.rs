@@ -257,7 +257,8 @@ impl Entry {
             Scope { caller: Some(&caller.claims), tool: Some(&self.subject.variable), ..Scope::default() };
         let has_any =
             *self.has_conditional_parameters.get_or_init(|| self.conditional_parameters().next().is_some());
-        let params = self.tool.iter().filter(move |_| has_any).flat_map(|tool| &tool.settings.params);
+        let tool = if has_any { self.tool.as_ref() } else { None };
+        let params = tool.into_iter().flat_map(|tool| &tool.settings.params);
         let hidden = params.filter(move |(_, param)| {
             param.advertise_if.as_ref().is_some_and(|condition| condition.test(&scope) != Ok(true))
         });
