@@ -99,6 +99,10 @@ fn a_reply_and_the_list_stay_small_whatever_the_catalog() {
     let gateway =
         Gateway::serve(format!("{COMPACT}scripts: true\n{}{others}", upstream("a", &server.url, "")));
     let client = gateway.client(LEGACY);
+    // On a busy machine, the gateway is ready before it has read all these lists.
+    after_long_work("the wide tools to be listed", || {
+        !signatures(&client.call("search_tools", json!({"query": "wide"}))).is_empty()
+    });
     for query in ["wide".to_owned(), format!("wide 0 {}", "x".repeat(50))] {
         let reply = client.call("search_tools", json!({"query": query, "limit": 50}));
         assert!(!signatures(&reply).is_empty());

@@ -11,7 +11,7 @@ fn ten_thousand_tools_take_little_of_a_models_context() {
             &entry(&format!("up{n}"), &server.url, &format!("tools: {{'*_7': {{category: Seven{n}}}}}"));
     }
     let gateway = Gateway::serve(config);
-    eventually("every tool", || gateway.metric("trunkline_tools", &[("state", "listed")]) == 10_000.0);
+    after_long_work("every tool", || gateway.metric("trunkline_tools", &[("state", "listed")]) == 10_000.0);
     let client = gateway.client(MODERN);
 
     let list = client.request("tools/list", "{}");
@@ -31,7 +31,7 @@ fn word_ranking_keeps_its_hit_rates_on_real_queries() {
     let server = Mcp::new(MODERN);
     server.answer("tools/list", json!({"tools": parse(&read("tools.json"))}));
     let gateway = Gateway::serve(format!("{SEARCH}{}", upstream("all", &server.url, "prefix: ''")));
-    eventually("the tools", || gateway.metric("trunkline_tools", &[("state", "listed")]) > 0.0);
+    after_long_work("the tools", || gateway.metric("trunkline_tools", &[("state", "listed")]) > 0.0);
     let client = gateway.client(MODERN);
 
     let rank = |case: Value| {

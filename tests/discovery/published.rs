@@ -42,7 +42,7 @@ fn serve_file(file: &str) -> (Gateway, Option<Backend>) {
     let settings = format!("type: rest, prefix: '', openapi: '{location}'");
     let gateway =
         Gateway::serve(format!("discovery: compact\n{}", upstream("api", "http://127.0.0.1:1", &settings)));
-    eventually("the file to load", || gateway.metric("trunkline_tools", &[]) > 0.0);
+    after_long_work("the file to load", || gateway.metric("trunkline_tools", &[]) > 0.0);
     (gateway, host)
 }
 

@@ -112,9 +112,12 @@ fn the_python_sdk_signs_in_refreshes_and_steps_up() {
 #[test]
 fn mcp_remote_signs_in_refreshes_and_steps_up() {
     let (company, home) = (RealCompany::plain(), Setup::empty());
+    // Left to itself, it derives its callback's port from the URL, and another test may be using that.
+    let callback = Port::reserve();
     let mut command = Command::new("node");
     command.arg(installed("node/node_modules/mcp-remote/dist/proxy.js")).args([
         &company.gateway.mcp,
+        &callback.address.port().to_string(),
         "--host",
         "127.0.0.1",
     ]);

@@ -32,14 +32,14 @@ fn behind_nginx_with_http2_and_ten_requests_a_connection_5000_concurrent_writes_
     let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
     setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files).unwrap();
     let server = Backend::answering(200, "{}");
-    let (gateway, _nginx, _port) = behind_http2(&server, "max_concurrency: 5000, timeout: 2m");
+    let (gateway, _nginx, _port) = behind_http2(&server, "max_concurrency: 5000, timeout: 1h");
     let batch = |batch: usize| {
         let call = |id: usize| json!({"tool_name": "a__write", "parameters": {"id": 100 * batch + id}});
         let request = post(
             format!("{}/v1/batch", gateway.url),
             json!({"calls": (0..100).map(call).collect::<Vec<_>>()}),
         );
-        async { request.timeout(PATIENCE * 5).send().await.unwrap().text().await.unwrap() }
+        async { request.timeout(LONG_PATIENCE).send().await.unwrap().text().await.unwrap() }
     };
     for reply in block_on(join_all((0..50).map(batch))) {
         let results = parse(&reply)["results"].as_array().unwrap().clone();

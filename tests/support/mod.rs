@@ -54,6 +54,8 @@ pub const PAIRINGS: [(&str, &str); 4] =
 
 /// How long any wait lasts before the test fails.
 pub const PATIENCE: Duration = Duration::from_secs(25);
+/// The same for work that takes a debug build up to a minute of CPU, which it shares with other tests.
+pub const LONG_PATIENCE: Duration = Duration::from_secs(480);
 
 static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| {
     tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap()
@@ -105,13 +107,24 @@ pub fn entry(name: &str, url: &str, settings: &str) -> String {
 
 /// Polls until `probe` gives something.
 #[track_caller]
-pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+pub fn wait_for<T>(what: &str, probe: impl FnMut() -> Option<T>) -> T {
+    wait_up_to(PATIENCE, what, probe)
+}
+
+/// As `eventually`, for what takes a debug build many seconds of CPU.
+#[track_caller]
+pub fn after_long_work(what: &str, mut condition: impl FnMut() -> bool) {
+    wait_up_to(LONG_PATIENCE, what, || condition().then_some(()));
+}
+
+#[track_caller]
+fn wait_up_to<T>(patience: Duration, what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
     let start = Instant::now();
     loop {
         if let Some(found) = probe() {
             return found;
         }
-        assert!(start.elapsed() < PATIENCE, "gave up waiting for: {what}");
+        assert!(start.elapsed() < patience, "gave up waiting for: {what}");
         std::thread::sleep(Duration::from_millis(10));
     }
 }

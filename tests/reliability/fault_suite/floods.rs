@@ -106,15 +106,13 @@ fn exchange_many(gateway: &Gateway, request: &[u8], at_once: usize, count: usize
     })
 }
 
-/// A debug build may take longer than `PATIENCE` over a flood.
 fn wait_until_still(pid: u32) {
-    let (started, mut still_polls) = (std::time::Instant::now(), 0);
-    while still_polls < 20 {
+    let mut still_polls = 0;
+    after_long_work("the gateway to run out of work", || {
         assert!(is_alive(pid.into()), "the gateway was killed, as it is at its cap");
-        assert!(started.elapsed() < 10 * PATIENCE, "the gateway never ran out of work");
         still_polls = if is_asleep(pid) { still_polls + 1 } else { 0 };
-        std::thread::sleep(std::time::Duration::from_millis(10));
-    }
+        still_polls == 20
+    });
 }
 
 #[track_caller]
