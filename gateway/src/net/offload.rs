@@ -84,12 +84,9 @@ pub async fn run<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -
     run_in(QueueId::OWN, work).await
 }
 
-/// Runs an exchange that has a short timeout on the worker, even for a future that has left it. Off the worker, each
-/// poll waits for a thread, and that time would count against the peer.
+/// Runs an exchange that has a short timeout as a task on the worker. Its caller may leave the worker at any time, as with
+/// the rest of a batch. Each poll then waits for a thread, and that time would count against the peer.
 pub async fn on_worker<T: Send + 'static>(exchange: impl Future<Output = T> + Send + 'static) -> T {
-    if !is_off_worker() {
-        return exchange.await;
-    }
     output_of(AbortOnDropHandle::new(tokio::spawn(Offloadable::new(Box::pin(exchange)))).await).await
 }
 

@@ -31,7 +31,7 @@ pub struct Hook {
     max_depth: usize,
 }
 
-/// What an exchange with the hook needs. It is shared, since the exchange may run as a task of its own.
+/// What an exchange with the hook needs. It is shared, since the exchange runs as a task of its own.
 struct HookService {
     client: HttpClient,
     url: Url,
@@ -66,7 +66,11 @@ impl Hook {
     async fn ask(&self, call: InspectedCall<'_>, result: Option<&Object>) -> Inspection<Json> {
         let stage = if result.is_some() { Stage::Result } else { Stage::Call };
         let body = request_body(call, result).to_json().into_bytes();
-        let answer = offload::on_worker(self.service.clone().post(body)).await.and_then(|body| {
+        let reply = offload::on_worker(self.service.clone().post(body)).await;
+        if reply.as_ref().is_ok_and(|reply| reply.len() > offload::LARGE_REPLY_SIZE) {
+            offload::leave_worker().await;
+        }
+        let answer = reply.and_then(|body| {
             self.read_answer(body, stage)
                 .ok_or_else(|| "its answer is not {\"allow\": true or false}, with objects to replace".into())
         });
