@@ -69,6 +69,27 @@ fn an_event_that_the_streams_end_cuts_short_is_asked_for_again() {
     assert_resumed_after("id: event-8\n");
 }
 
+#[test]
+fn a_sessions_stream_is_resumed_from_its_last_whole_event_however_often_it_ends() {
+    let server = Mcp::new(LEGACY);
+    server.intercept(|request, out| {
+        let is_stream = request.method == "GET";
+        if is_stream {
+            let is_first = request.header("last-event-id").is_empty();
+            let events = if is_first { "id: 1\nretry: 10\ndata:\n\n" } else { "id: 2\ndata: {" };
+            out.send(200, "text/event-stream", events);
+        }
+        is_stream
+    });
+    let _gateway = front(&server, "");
+    let ids_asked_for = || {
+        let streams = server.requests().into_iter().filter(|request| request.method == "GET");
+        streams.map(|request| request.header("last-event-id").to_owned()).collect::<Vec<_>>()
+    };
+    eventually("the stream to be opened three times", || ids_asked_for().len() >= 3);
+    assert_eq!(ids_asked_for()[..3], ["", "1", "1"]);
+}
+
 /// The stream ends after a whole event and `rest`, and the answer comes only to a client that resumes from that event.
 #[track_caller]
 fn assert_resumed_after(rest: &'static str) {

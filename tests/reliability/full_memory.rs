@@ -17,7 +17,9 @@ fn wait_for_more(server: &Mcp, method: &str) {
 
 #[test]
 fn a_handshake_that_finds_no_room_neither_takes_its_target_out_nor_changes_its_revision() {
-    for (revision, greeting) in [(MODERN, "server/discover"), (LEGACY, "initialize")] {
+    for (revision, greeting) in
+        [(MODERN, "server/discover"), (LEGACY, "initialize"), (SSE_2024, "initialize")]
+    {
         let server = Mcp::new(revision);
         server.instructions(&"x".repeat(2 * MIB));
         let gateway = serve_with_budget(MIB, &server, QUICK_PROBES);
@@ -51,21 +53,48 @@ fn a_probe_that_finds_its_upstreams_share_used_up_has_not_failed() {
     client.call("a__echo", "{}").ok();
 }
 
+fn one_resource(description: &str) -> Value {
+    json!({"resources": [{"uri": "notes://a", "name": "a", "description": description}]})
+}
+
 #[test]
-fn a_list_that_finds_no_room_keeps_its_last_entries() {
+fn a_list_that_finds_no_room_keeps_its_last_entries_and_is_soon_read_again() {
     let server = Mcp::new(MODERN);
-    let resources = |description: &str| json!({"resources": [{"uri": "notes://a", "name": "a", "description": description}]});
-    server.answer("resources/list", resources("short"));
+    server.answer("resources/list", one_resource("first"));
     let gateway = serve_with_budget(MIB, &server, "");
     let client = gateway.client(MODERN);
-    assert_has(client.request("resources/list", "{}").raw, "notes://a");
+    let listed = || client.request("resources/list", "{}").raw;
+    assert_has(listed(), "first");
 
-    server.answer("resources/list", resources(&"x".repeat(2 * MIB)));
+    server.answer("resources/list", one_resource(&"x".repeat(2 * MIB)));
     server.tool("added", |call| call.echo());
     server.push("notifications/tools/list_changed", json!({}));
     wait_listed(&client, "a__added");
     gateway.wait_log("a", "limits.max_buffered");
-    assert_has(client.request("resources/list", "{}").raw, "notes://a");
+    assert_has(listed(), "first");
+
+    server.answer("resources/list", one_resource("second"));
+    eventually("the list to be read again", || listed().contains("second"));
+}
+
+#[test]
+fn a_callers_own_list_that_finds_no_room_keeps_its_last_entries() {
+    let server = Mcp::new(MODERN);
+    let mut soon_stale = one_resource("first");
+    soon_stale["ttlMs"] = 1.into();
+    server.answer("resources/list", soon_stale);
+    let config = format!("{AUTH}limits: {{max_buffered: {MIB}}}\n");
+    let gateway = Gateway::serve(config + &upstream("a", &server.url, "catalog: caller"));
+    let client = gateway.client_as(MODERN, "ann");
+    let assert_listed = || assert_has(client.request("resources/list", "{}").raw, "first");
+    assert_listed();
+
+    server.answer("resources/list", one_resource(&"x".repeat(2 * MIB)));
+    let reads_before = server.received("resources/list").len();
+    eventually("a second read, which follows the end of the first", || {
+        assert_listed();
+        server.received("resources/list").len() >= reads_before + 2
+    });
 }
 
 #[test]

@@ -407,7 +407,7 @@ impl Failure {
         matches!(self.status, Some(401 | 403 | 429))
     }
 
-    /// `limits.max_buffered` had no room just then, which says nothing about the server.
+    /// `limits.max_buffered` had no room for it, which says nothing about the server's health.
     pub fn is_for_lack_of_memory(&self) -> bool {
         self.limit == Some("max_buffered")
     }

@@ -64,7 +64,8 @@ impl EventReader {
 
     /// Goes on reading from the response that resumes a broken stream.
     pub fn resume_with(&mut self, response: HttpResponse) {
-        let resumed = EventReader::of_one_call(response, &self.holder);
+        let resumed =
+            EventReader { max_skipped: self.max_skipped, ..EventReader::of_one_call(response, &self.holder) };
         let previous = std::mem::replace(self, resumed).decoder;
         self.decoder.last_id = previous.last_id;
         self.decoder.retry_ms = previous.retry_ms;

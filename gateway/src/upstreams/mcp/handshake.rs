@@ -53,7 +53,7 @@ async fn connect_and_listen(
         _ => over_http(server, owner, detected).await,
     };
     let connection = connected.inspect_err(|failure| {
-        if !failure.was_turned_away() {
+        if !failure.was_turned_away() && !failure.is_for_lack_of_memory() {
             *server.detected.lock() = None;
         }
     })?;
@@ -107,9 +107,10 @@ async fn over_http(
     match initialize(pinned, new_connection).await {
         Ok((connection, description)) => establish(connection, description),
         Err(failure) if may_be_legacy_sse && matches!(failure.status, Some(400 | 404 | 405)) => {
-            let fallback = over_legacy_sse(server, owner).await;
-            fallback
-                .map_err(|sse_failure| if sse_failure.status == Some(401) { sse_failure } else { failure })
+            over_legacy_sse(server, owner).await.map_err(|sse_failure| {
+                let has_reached_sse = sse_failure.status == Some(401) || sse_failure.is_for_lack_of_memory();
+                if has_reached_sse { sse_failure } else { failure }
+            })
         }
         Err(failure) => Err(failure),
     }

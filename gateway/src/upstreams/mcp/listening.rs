@@ -80,10 +80,16 @@ async fn keep_get_stream_open(connection: &Arc<Connection>, mut handshake: Optio
             if response.status.is_success() && response.is_event_stream() {
                 has_opened = true;
                 on_stream_open(connection, &mut handshake);
-                let reader = events.insert(EventReader::of_shared_stream(
-                    response,
-                    &connection.server.outbound.memory_holder,
-                ));
+                let reader = match &mut events {
+                    Some(reader) => {
+                        reader.resume_with(response);
+                        reader
+                    }
+                    None => events.insert(EventReader::of_shared_stream(
+                        response,
+                        &connection.server.outbound.memory_holder,
+                    )),
+                };
                 while let Ok(Some(event)) = reader.next().await {
                     inbound::receive_event(connection, event).await;
                 }

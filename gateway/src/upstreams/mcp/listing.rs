@@ -19,6 +19,8 @@ use crate::wire::rpc;
 
 const MAX_PAGES: usize = 2000;
 const MAX_ENTRIES: usize = 100_000;
+/// How soon the lists are read again after one of them has found no room in memory.
+const TTL_MS_AFTER_NO_ROOM: u64 = 5000;
 
 /// Reads the shared lists, or with `identity` that caller's own.
 pub async fn list_all(pool: &ConnectionPool, identity: Option<&Arc<Identity>>) -> Result<Listing, Failure> {
@@ -34,7 +36,7 @@ pub async fn list_all(pool: &ConnectionPool, identity: Option<&Arc<Identity>>) -
     }
     if !pool.server.is_child_process() {
         match read_lists(pool, None).await {
-            Err(failure) if failure.blame != Blame::Target => {}
+            Err(failure) if failure.blame != Blame::Target && !failure.is_for_lack_of_memory() => {}
             public => return public,
         }
     }
@@ -148,8 +150,13 @@ pub async fn list(
                     format!("it answered {} with an error: {}", method.name(), rpc::error_message(&error));
                 return Err(Failure::new(Code::RpcError, cause));
             }
+            // A caller's catalog keeps its last entries only if the whole listing fails.
+            Err(failure) if failure.is_for_lack_of_memory() && identity.is_some() => return Err(failure),
             Err(failure) if kind != ListKind::Tools && failure.limit.is_some() => {
-                has_failed = failure.is_for_lack_of_memory();
+                if failure.is_for_lack_of_memory() {
+                    has_failed = true;
+                    ttl_ms = Some(TTL_MS_AFTER_NO_ROOM);
+                }
                 break Some(failure.advice.clone());
             }
             Err(failure) if kind != ListKind::Tools && is_refusal(&failure) => {
