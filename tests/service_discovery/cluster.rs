@@ -247,13 +247,14 @@ fn the_older_of_two_services_keeps_the_name(cluster: &KubeCluster) {
     // The older one sorts last by name, so that only its age can make it win.
     let older_path = create(cluster, service("x-y", "z", &older.url, &[]));
     let created = now();
+    // Each namespace has its own watch, so the gateway could otherwise hear of the newer one first.
+    wait_tools(&gateway, &["x-y-z__echo"]);
     eventually("the next second, since ages are in whole seconds", || now() > created);
     create(cluster, service("x", "y-z", &newer.url, &[]));
     assert_has(
         wait_refused(&gateway, "x/y-z")["error"].as_str().unwrap(),
         "taken by the older Service x-y/z",
     );
-    wait_tools(&gateway, &["x-y-z__echo"]);
     assert_eq!(who_answers(&gateway), "older");
     let gateway = gateway.restart();
     assert_eq!(who_answers(&gateway), "older");
