@@ -1,5 +1,7 @@
 //! A scripted browser: it keeps cookies, follows redirects and submits forms, but runs no script and ignores CSP.
 
+use std::sync::LazyLock;
+
 use indexmap::IndexMap;
 use parking_lot::Mutex;
 use regex::Regex;
@@ -61,16 +63,21 @@ impl Page {
     /// The action and fields of the first form with a button that has `label` as its text or in its `aria-label`.
     #[track_caller]
     pub fn form(&self, label: &str) -> (String, Vec<(String, String)>) {
-        let find = |pattern: &str, text: &str| {
-            Regex::new(pattern).unwrap().find_iter(text).map(|it| it.as_str().to_owned()).collect::<Vec<_>>()
+        // They are compiled once, since that takes a debug build longer than the page's request.
+        static PATTERNS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
+            ["(?s)<form.*?</form>", "<button[^<]*<", "<input[^>]*>"].map(|it| Regex::new(it).unwrap())
+        });
+        let [forms, buttons, inputs] = &*PATTERNS;
+        let find = |pattern: &Regex, text: &str| {
+            pattern.find_iter(text).map(|it| it.as_str().to_owned()).collect::<Vec<_>>()
         };
         let is_wanted = |button: &String| {
             button.ends_with(&format!(">{label}<"))
                 || attribute(button, "aria-label").is_some_and(|it| it.contains(label))
         };
-        for form in find("(?s)<form.*?</form>", &self.text) {
-            let Some(button) = find("<button[^<]*<", &form).into_iter().find(is_wanted) else { continue };
-            let tags = find("<input[^>]*>", &form).into_iter().chain([button]);
+        for form in find(forms, &self.text) {
+            let Some(button) = find(buttons, &form).into_iter().find(is_wanted) else { continue };
+            let tags = find(inputs, &form).into_iter().chain([button]);
             let fields = tags.filter_map(|tag| {
                 Some((attribute(&tag, "name")?, attribute(&tag, "value").unwrap_or_default()))
             });
