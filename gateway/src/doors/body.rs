@@ -74,7 +74,7 @@ pub async fn read_bytes(
         let chunk = frame.into_data().unwrap_or_default();
         let len = chunk.len();
         collector.push(chunk).map_err(refuse)?;
-        if collector.bytes().len() > offload::LARGE_BUFFER_SIZE && !collector.has_final_size() {
+        if offload::is_slow_to_grow(&collector) {
             offload::leave_worker_for(&caller.id).await;
         }
         turns::wait_after_chunk(len).await;

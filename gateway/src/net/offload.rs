@@ -20,13 +20,14 @@ use tokio_util::task::AbortOnDropHandle;
 use super::wake_flag::WakeFlag;
 use super::workers;
 use super::yielding::YieldOnce;
+use crate::memory::Collector;
 
 /// A request over this size leaves the worker. Rules, validation and templates may take 100 ns for each byte.
 pub const LARGE_REQUEST_SIZE: usize = 32 << 10;
 /// A reply over this size leaves the worker. A reply is mostly only scanned, at a few nanoseconds for each byte.
 pub const LARGE_REPLY_SIZE: usize = 256 << 10;
 /// A body leaves the worker while it is still read, once it is over this size, since growing its buffer takes about a
-/// millisecond for each MiB. A body of stated length stays until its end, since its buffer doesn't grow.
+/// millisecond for each MiB.
 pub const LARGE_BUFFER_SIZE: usize = 2 << 20;
 
 /// Bounds the heavy work that runs at once, and with it the CPU and the passing memory that it takes.
@@ -56,6 +57,11 @@ thread_local! {
     static IS_OFF_WORKER: Cell<bool> = const { Cell::new(false) };
     /// How `leave_worker` tells the `Offloadable`s that are polling it.
     static WANTS_TO_LEAVE: Cell<Option<QueueId>> = const { Cell::new(None) };
+}
+
+/// Whether the rest of a body should be read off the worker. One of stated length stays, since its buffer doesn't grow.
+pub fn is_slow_to_grow(body: &Collector) -> bool {
+    body.bytes().len() > LARGE_BUFFER_SIZE && !body.has_final_size()
 }
 
 pub fn is_off_worker() -> bool {

@@ -134,7 +134,7 @@ impl HttpResponse {
             // A chunk is only copied here, which takes a fraction of the time that parsing it would.
             let cost = chunk.len() / 16;
             body.push(chunk)?;
-            if body.bytes().len() > offload::LARGE_BUFFER_SIZE && !body.has_final_size() {
+            if offload::is_slow_to_grow(body) {
                 offload::leave_worker().await;
             }
             pacer.spend(cost).await;

@@ -124,14 +124,13 @@ async fn probe_over_http(
     // An older server may refuse the probe in any way, even by a 500 or by hanging up. But these statuses, a connection
     // that can't be made, and a reply that finds no room say nothing about its revision.
     let is_inconclusive = |failure: &Failure| match failure.status {
+        _ if failure.is_for_lack_of_memory() => true,
         Some(status) => matches!(status, 300..=399 | 401 | 403 | 429 | 502..),
         None => failure.ran == Ran::CertainlyNot,
     };
     match discover(connection).await {
         Ok(answer) => read_discovery(&answer, pinned),
-        Err(failure) if pinned.is_some() || is_inconclusive(&failure) || failure.is_for_lack_of_memory() => {
-            Err(failure)
-        }
+        Err(failure) if pinned.is_some() || is_inconclusive(&failure) => Err(failure),
         Err(_) => Ok(None),
     }
 }
